@@ -46,14 +46,15 @@ func scan(dir string) (ref, error) {
 		if !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is neither a regular file nor a directory", path)
 		}
-		sum, err := hashFile(filepath.Join(dir, path))
+		sum, err := HashFile(filepath.Join(dir, path))
 		r = append(r, refFile{Path: path, Size: info.Size(), Executable: info.Mode()&0o100 != 0, SHA256: sum})
 		return err
 	})
 	return r, err
 }
 
-func hashFile(path string) (string, error) {
+// HashFile returns the SHA-256 of a file, in hex.
+func HashFile(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
