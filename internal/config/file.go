@@ -21,6 +21,8 @@ const (
 	maxFileBytes = 1 << 20
 	// maxJSONDepth is far below any setting; what lies deeper is never read.
 	maxJSONDepth = 16
+	// maxJSONBrackets bounds the parser's recursion, which has no limit of its own.
+	maxJSONBrackets = 50_000
 )
 
 // A file is a parsed document. JSON and YAML both become YAML nodes, so that
@@ -95,8 +97,7 @@ func (f *file) parseYAML(text []byte) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return fmt.Errorf("%s is not valid YAML: %s; indent with spaces, and quote values that hold ${...}, \": \" or \" #\"",
-				f.path, strings.TrimPrefix(err.Error(), "yaml: "))
+			return fmt.Errorf("%s is not valid YAML: %s", f.path, explainYAML(err))
 		case isNull(document.Content[0]):
 		case found:
 			return f.errorf(&document, "a second YAML document starts here; remove the \"---\" and merge the two")
@@ -106,9 +107,20 @@ func (f *file) parseYAML(text []byte) error {
 	}
 }
 
+func explainYAML(err error) string {
+	reason := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.Contains(reason, "unknown anchor") { // the parser quotes it, and it may be a credential
+		return `a value starts with "*" but names no anchor; put it in quotes`
+	}
+	return reason + `; use plain spaces, not tabs or no-break spaces, and quote values that hold ${...}, ": " or " #"`
+}
+
 func (f *file) parseJSON(text []byte) error {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return fmt.Errorf(`%s is empty; write {"mcpServers": {}} in it`, f.path)
+	}
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxJSONBrackets {
+		return fmt.Errorf("%s has more than the limit of %d lists and objects; check that it is the right file", f.path, maxJSONBrackets)
 	}
 	// The parser wants a newline after a comment on the last line.
 	value, err := hujson.Parse(append(text, '\n'))
@@ -164,7 +176,7 @@ func (f *file) errorf(at *yaml.Node, format string, args ...any) error {
 
 // resolve makes a path from the file absolute.
 func (f *file) resolve(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok {
 		if home, err := os.UserHomeDir(); err == nil {
 			return filepath.Join(home, rest)
 		}

@@ -73,6 +73,9 @@ func (f *file) mergedFields(parent field, identity func(string) string, depth in
 			own = append(own, field{name, key, value})
 			continue
 		}
+		if value.Kind != yaml.MappingNode {
+			return nil, f.errorf(key, `"<<" takes one mapping, as in "<<: *name"; write the other keys out`)
+		}
 		var err error
 		if merged, err = f.mergedFields(field{parent.name, key, value}, identity, depth+1); err != nil {
 			return nil, err

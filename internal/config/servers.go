@@ -125,7 +125,7 @@ type serverEntry struct {
 
 func (e *serverEntry) readFrom(entry field) error {
 	s := &e.server
-	alreadyRead := func(field) error { return nil }
+	skip := func(field) error { return nil }
 	valid := readers{
 		"command":  e.textReader(&s.Command),
 		"args":     e.readArgs,
@@ -134,15 +134,18 @@ func (e *serverEntry) readFrom(entry field) error {
 		"url":      e.readURL,
 		"headers":  e.readHeaders,
 		"type":     e.readType,
-		"disabled": alreadyRead,
-		"enabled":  alreadyRead,
+		"disabled": skip, // isDisabled has read these
+		"enabled":  skip,
 	}
 	if e.desktop {
 		// To pass over these would start a server otherwise than its owner meant.
 		for _, key := range []string{"envFile", "disabledTools", "excludeTools", "includeTools"} {
 			valid[key] = e.unavailableUnlessEmpty
 		}
-		valid["dev"] = alreadyRead // VS Code's own, and no misspelling of env
+		valid["tools"] = e.unavailableUnlessAll
+		for _, key := range []string{"dev", "tags", "comment"} { // no misspellings of env, args and command
+			valid[key] = skip
+		}
 	}
 	if err := e.read(entry, valid); err != nil {
 		return err
@@ -180,6 +183,13 @@ func (e *serverEntry) problem() string {
 
 func (e *serverEntry) unavailableUnlessEmpty(fld field) error {
 	if len(fld.value.Content) == 0 && fld.value.Value == "" {
+		return nil
+	}
+	return e.unavailable(fld)
+}
+
+func (e *serverEntry) unavailableUnlessAll(fld field) error {
+	if items := fld.value.Content; len(items) == 1 && items[0].Value == "*" || fld.value.Value == "*" {
 		return nil
 	}
 	return e.unavailable(fld)
@@ -259,6 +269,8 @@ func (e *serverEntry) readHeaders(parent field) (err error) {
 			return `has an invalid header name; write "Name: value", with the space`
 		case strings.ContainsFunc(value, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
 			return "has a line break or another control character in " + name + "; remove it"
+		case strings.ContainsRune(value, '\u00a0'): // from a web page, and it would only show as HTTP 401
+			return "has a no-break space in " + name + "; type a plain space"
 		}
 		return ""
 	})

@@ -21,6 +21,10 @@ func (f *file) text(fld field) (text string, substituted []string, err error) {
 	if fld.value.Kind != yaml.ScalarNode {
 		return "", nil, f.errorf(fld.value, "%s must be a single value, not a list or a mapping", fld.name)
 	}
+	// YAML reads "!word" and "&word" as marks on an empty value.
+	if n := fld.value; n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str" || n.Anchor != "" && isNull(n) {
+		return "", nil, f.errorf(n, `%s starts with "!" or "&", which YAML does not read as text; put it in quotes`, fld.name)
+	}
 	text = reference.ReplaceAllStringFunc(fld.value.Value, func(ref string) string {
 		if err != nil {
 			return ""
