@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -40,6 +41,13 @@ func (s *server) call(ctx context.Context, tool string, arguments json.RawMessag
 		}
 		if got.result != nil {
 			return s.checkResult(name, got.result)
+		}
+		if got.sent && s.gateway.ctx.Err() != nil {
+			// The SDK sends its notice in the background, and Close would cut it off.
+			select {
+			case <-ex.cancelSent:
+			case <-time.After(stopGrace):
+			}
 		}
 		return nil, s.explainFailure(ctx, name, got, l.transport.explain(err))
 	}

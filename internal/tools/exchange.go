@@ -22,6 +22,8 @@ type exchange struct {
 	// lists, to copy the arguments that they mark into headers.
 	shareResult bool
 	caller      <-chan struct{}
+	// cancelSent gets a token when the server has been told that the caller left.
+	cancelSent chan struct{}
 
 	mu  sync.Mutex
 	got outcome
@@ -43,7 +45,7 @@ type outcome struct {
 type exchangeKey struct{}
 
 func withExchange(ctx context.Context) (context.Context, *exchange) {
-	ex := &exchange{caller: ctx.Done()}
+	ex := &exchange{caller: ctx.Done(), cancelSent: make(chan struct{}, 1)}
 	return context.WithValue(ctx, exchangeKey{}, ex), ex
 }
 
@@ -54,6 +56,16 @@ func exchangeOf(ctx context.Context) *exchange {
 		return ex
 	}
 	return nil
+}
+
+// noteCancelSent is for the end of every write, and acts on those notices alone.
+func noteCancelSent(ctx context.Context) {
+	if ex, ok := ctx.Value(exchangeKey{}).(*exchange); ok && ex.caller != ctx.Done() {
+		select {
+		case ex.cancelSent <- struct{}{}:
+		default:
+		}
+	}
 }
 
 func (ex *exchange) note(change func(*outcome)) {

@@ -40,11 +40,12 @@ type Gateway struct {
 	started   time.Time
 	startWait time.Duration
 
-	// ctx ends at Close, which then waits for work: every call and goroutine.
+	// ctx ends at Close, which then waits for the calls and for work: every goroutine.
 	ctx    context.Context
 	cancel context.CancelFunc
+	calls  sync.WaitGroup
 	work   sync.WaitGroup
-	// closing keeps a call from joining work once Close has begun to wait.
+	// closing keeps a call from starting once Close has begun to wait.
 	closing sync.RWMutex
 
 	// revision counts the changes to what the servers contribute to the mount.
@@ -79,6 +80,7 @@ func (g *Gateway) Close() {
 	g.closing.Lock()
 	g.cancel()
 	g.closing.Unlock()
+	g.calls.Wait()
 	g.work.Wait()
 }
 
@@ -107,23 +109,23 @@ func (g *Gateway) call(ctx context.Context, name string, arguments json.RawMessa
 		return nil, failure("%s: the arguments must be a JSON object of names and values", name)
 	}
 
-	if !g.joinWork() {
+	if !g.admitCall() {
 		return nil, failure("%s was not called: %v", name, errClosed)
 	}
-	defer g.work.Done()
+	defer g.calls.Done()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(g.ctx, cancel)()
 	return s.call(ctx, tool, arguments)
 }
 
-func (g *Gateway) joinWork() bool {
+func (g *Gateway) admitCall() bool {
 	g.closing.RLock()
 	defer g.closing.RUnlock()
 	if g.ctx.Err() != nil {
 		return false
 	}
-	g.work.Add(1)
+	g.calls.Add(1)
 	return true
 }
 

@@ -84,6 +84,7 @@ func (code statusError) Error() string {
 
 func (t *httpTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
+	defer noteCancelSent(ctx)
 	ex := exchangeOf(ctx)
 	posted := request.Method == http.MethodPost
 	if ex != nil && posted {

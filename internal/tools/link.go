@@ -93,7 +93,7 @@ func buildVersion() string {
 func (l *link) alive() bool { return l.life.Err() == nil }
 
 // hold returns when the link has ended and its resources are freed.
-func (l *link) hold(ctx context.Context) {
+func (l *link) hold(g *Gateway) {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -101,7 +101,8 @@ func (l *link) hold(ctx context.Context) {
 		l.retire()
 	}()
 	select {
-	case <-ctx.Done():
+	case <-g.ctx.Done():
+		g.calls.Wait() // they tell the server that they are cancelled
 	case <-l.life.Done():
 	}
 	l.transport.shutDown(l.session)

@@ -59,17 +59,29 @@ func (r *reply) response() *jsonrpc.Response {
 	return &jsonrpc.Response{ID: r.id, Result: r.result}
 }
 
+// maxReplyStarts bounds the places in a line at which a reply is looked for.
+const maxReplyStarts = 8
+
 // asReply returns nil if the message is a request, a notification or noise.
 func (m *message) asReply() *reply {
 	if m.outline != nil {
 		return m.outline.asReply(errTooLarge)
 	}
+	r, err := decodeReply(m.data)
 	// Text that a server printed without a newline ends up in front of its message.
-	data := m.data[max(0, bytes.IndexByte(m.data, '{')):]
-	r, err := decodeReply(data)
+	for data, tries := m.data, 0; err != nil && tries < maxReplyStarts; tries++ {
+		start := bytes.Index(data, []byte(`{"`))
+		if start < 0 {
+			break
+		}
+		if r, _ := decodeReply(data[start:]); r != nil {
+			return r
+		}
+		data = data[start+1:]
+	}
 	if err != nil {
 		var o outline
-		o.add(data)
+		o.add(m.data[max(0, bytes.IndexByte(m.data, '{')):])
 		return o.asReply(errMalformed)
 	}
 	return r

@@ -115,16 +115,19 @@ func environment(spec config.MCPServer) map[string]string {
 
 // findCommand searches the server's PATH, which need not be Cubby's.
 func findCommand(command, searchPath string) (string, error) {
+	spaced := strings.Contains(command, " ")
 	if strings.Contains(command, "/") {
-		return command, nil
+		if _, err := os.Stat(command); err == nil || !spaced {
+			return command, nil
+		}
 	}
 	for _, dir := range filepath.SplitList(searchPath) {
 		if path, err := exec.LookPath(filepath.Join(dir, command)); err == nil && filepath.IsAbs(dir) {
 			return path, nil
 		}
 	}
-	if program, _, spaced := strings.Cut(command, " "); spaced {
-		return "", fmt.Errorf("its command has arguments after %q; move them to args", program)
+	if spaced { // the command is not shown, since an argument may be a credential
+		return "", errors.New("its command was not found; correct it, and move any arguments in it to args")
 	}
 	return "", fmt.Errorf("its command %q is not on the PATH; install it, or give its full path", command)
 }

@@ -21,7 +21,8 @@ const (
 	minPathSecretBytes = 16
 )
 
-var secretFlag = regexp.MustCompile(`(?i)^-[\w-]*(token|key|secret|password|header)[\w-]*$`)
+// secretName matches the start of "--token T", of "--token=T" and of docker's "-e API_KEY=T".
+var secretName = regexp.MustCompile(`(?i)^[\w-]*(token|key|secret|password|header)[\w-]*$`)
 
 // A redactor removes from text every value in a server's entry that may be a credential.
 type redactor struct {
@@ -43,9 +44,9 @@ func newRedactor(spec config.MCPServer) *redactor {
 	}
 	for i, arg := range spec.Args {
 		r.addURLParts(arg)
-		if flag, value, joined := strings.Cut(arg, "="); joined && secretFlag.MatchString(flag) {
+		if flag, value, joined := strings.Cut(arg, "="); joined && secretName.MatchString(flag) {
 			r.addWithWords(value)
-		} else if i > 0 && secretFlag.MatchString(spec.Args[i-1]) {
+		} else if i > 0 && strings.HasPrefix(spec.Args[i-1], "-") && secretName.MatchString(spec.Args[i-1]) {
 			r.addWithWords(arg)
 		}
 	}

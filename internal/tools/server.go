@@ -84,7 +84,7 @@ func (s *server) connectUntilListed() {
 }
 
 // connection returns the attempt that holds or will hold a live link, starting
-// one if need be. The caller must be part of the gateway's work.
+// one if need be. The caller must be one that Close waits for.
 func (s *server) connection() *attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -115,7 +115,7 @@ func (s *server) run(a *attempt) {
 	s.publish(a)
 	close(a.done)
 	if a.link != nil {
-		a.link.hold(s.gateway.ctx)
+		a.link.hold(s.gateway)
 	}
 }
 

@@ -130,6 +130,7 @@ func (t *stdioTransport) Read(ctx context.Context) (jsonrpc.Message, error) {
 }
 
 func (t *stdioTransport) Write(ctx context.Context, m jsonrpc.Message) error {
+	defer noteCancelSent(ctx)
 	line, err := jsonrpc.EncodeMessage(m)
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return err
