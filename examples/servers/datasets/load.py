@@ -3,7 +3,6 @@
 import io
 
 import pandas as pd
-
 from servers.datasets.read_dataset import read_dataset  # type: ignore[import-not-found]
 
 

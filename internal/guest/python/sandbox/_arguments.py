@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import itertools
 import math
 import os
 import uuid
@@ -11,6 +12,10 @@ from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 MAX_DEPTH = 100
+# More could never fit in a request, and an iterator may have no end.
+MAX_ITEMS = 8 << 20
+# The kinds of pandas index that mean something, and that a list would lose.
+_LABELS = ("string", "categorical", "datetime64", "date", "period", "interval", "mixed")
 
 
 class _Refused(Exception):
@@ -50,7 +55,10 @@ def _plain(value: Any, depth: int) -> object:
     if isinstance(value, Mapping):
         return _mapping(value, depth)
     if isinstance(value, Sequence | Set | ValuesView | Iterator):
-        return [_child(i, item, depth) for i, item in enumerate(value)]
+        items = list(itertools.islice(value, MAX_ITEMS + 1))
+        if len(items) > MAX_ITEMS:
+            raise _Refused(ValueError, f"has more than {MAX_ITEMS:,} items; send it in parts")
+        return [_child(i, item, depth) for i, item in enumerate(items)]
     return _plain(_simpler(value), depth + 1)
 
 
@@ -75,7 +83,7 @@ def _child(step: object, value: object, depth: int) -> object:
 
 
 def _simpler(value: Any) -> object:
-    """Take one step towards a plain value. Libraries are known by name, so as not to import them."""
+    """Take a step towards a plain value. Libraries are known by name, so as not to import them."""
     kind = type(value).__name__
     dtype = getattr(getattr(value, "dtype", None), "kind", None)
     if kind in ("NAType", "NaTType") or (kind == "datetime64" and str(value) == "NaT"):
@@ -92,13 +100,25 @@ def _simpler(value: Any) -> object:
         return str(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if kind == "DataFrame" and hasattr(value, "to_dict"):
-        return value.to_dict("records")
+    if kind == "DataFrame" and hasattr(value, "reset_index"):
+        return _records(value)
+    if kind == "Series" and getattr(getattr(value, "index", None), "inferred_type", "") in _LABELS:
+        raise _Refused(TypeError, "is a Series with labels; pass its .to_dict() or its .tolist()")
     if dtype == "M":  # tolist() would give nanoseconds as integers
         return list(value) if value.ndim else value[()]
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
-    raise _Refused(TypeError, f"is a {kind}, which JSON cannot hold; pass a str, number, list or dict")
+    raise _Refused(TypeError, f"is a {kind}, which JSON cannot hold; pass text, a number or a dict")
+
+
+def _records(frame: Any) -> object:
+    """Keep a named index as columns: after groupby() it is what says which row is which."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if levels:
+        frame = frame.reset_index(levels)
+    if not frame.columns.is_unique:
+        raise _Refused(ValueError, "has two columns of one name; rename one")
+    return frame.to_dict("records")
 
 
 def _number(value: decimal.Decimal) -> int | float:

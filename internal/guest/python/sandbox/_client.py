@@ -5,6 +5,7 @@ one call at a time, and closing it cancels that call.
 """
 
 import asyncio
+import atexit
 import contextlib
 import json
 import os
@@ -119,14 +120,15 @@ def _connect(name: str) -> socket.socket:
     return connection
 
 
-def _forget_parent_connections() -> None:
+def _forget_connections() -> None:
     _slots.clear()
     while _idle:
         with contextlib.suppress(OSError):
             _idle.pop().close()
 
 
-os.register_at_fork(after_in_child=_forget_parent_connections)
+os.register_at_fork(after_in_child=_forget_connections)
+atexit.register(_forget_connections)
 
 
 def _receive(connection: socket.socket, size: int) -> bytearray:

@@ -8,7 +8,6 @@ import sys
 import types
 import warnings
 from collections.abc import Collection, Mapping
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,10 @@ class _Facts:
     init_error: Exception | None = None
 
 
+class ServerUnavailable(ToolError, AttributeError):
+    """Also an AttributeError, since pickle and hasattr() ask every loaded module for names."""
+
+
 class _Package(types.ModuleType):
     """A package that imports a file at first use, and shows a tool's function in place of it.
 
@@ -43,12 +46,8 @@ class _Package(types.ModuleType):
         if name.startswith("_"):  # IPython and inspect probe for these
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         if facts.unavailable:
-            raise ToolError(facts.unavailable)
-        if facts.init_error:
-            raise ImportError(_init_failure(self)) from facts.init_error
-        nearest = difflib.get_close_matches(name, dir(self), n=1)
-        advice = f"did you mean {nearest[0]!r}?" if nearest else f"see dir({self.__name__})"
-        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}; {advice}")
+            raise ServerUnavailable(facts.unavailable)
+        raise AttributeError(_missing(self, name)) from facts.init_error
 
     def __setattr__(self, name: str, value: object) -> None:
         # Importing a file makes Python bind the module here, over the function of its name.
@@ -68,14 +67,29 @@ def _modules(package: _Package) -> set[str]:
     return {*files, *(path.name for path in directories)}
 
 
-class _UnavailableFinder:
-    """The last finder: it says why a tool's file is missing, where the reason is its server."""
+def _missing(package: _Package, name: str) -> str:
+    if package.__facts__.init_error:
+        advice = _init_failure(package)
+    elif nearest := difflib.get_close_matches(name, dir(package), n=1):
+        advice = f"did you mean {nearest[0]!r}?"
+    else:
+        advice = f"see dir({package.__name__})"
+    return f"{package.__name__} has no {name!r}; {advice}"
+
+
+class _ExplainingFinder:
+    """The last finder. It says why a name is missing, which `from ... import` would not."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
-        parent = sys.modules.get(name.rpartition(".")[0])
-        if isinstance(parent, _Package) and parent.__facts__.unavailable:
+        parent_name, _, child = name.rpartition(".")
+        parent = sys.modules.get(parent_name)
+        if not isinstance(parent, _Package):
+            return
+        if parent.__facts__.unavailable:
             raise ToolError(parent.__facts__.unavailable)
+        # With `name=` set, `from ... import` would replace this error with its own.
+        raise ModuleNotFoundError(_missing(parent, child)) from parent.__facts__.init_error
 
 
 def adopt(
@@ -94,8 +108,8 @@ def adopt(
     tools = frozenset(vars(package).get("__all__", ()))
     package.__facts__ = _Facts(tools, servers or {}, frozenset(unwrap), unavailable)
     package.__class__ = _Package
-    if unavailable and _UnavailableFinder not in sys.meta_path:
-        sys.meta_path.append(_UnavailableFinder)
+    if _ExplainingFinder not in sys.meta_path:
+        sys.meta_path.append(_ExplainingFinder)
     _run_custom_init(package)
 
 
@@ -104,8 +118,7 @@ def _run_custom_init(package: _Package) -> None:
     if not path.exists():
         return
     try:
-        code = SourceFileLoader.source_to_code(path.read_bytes(), str(path))
-        exec(code, vars(package))
+        exec(compile(path.read_bytes(), path, "exec"), vars(package))
     except Exception as error:  # the generated tools beside it must still work
         package.__facts__.init_error = error
         warnings.warn(_init_failure(package), RuntimeWarning, stacklevel=3)
