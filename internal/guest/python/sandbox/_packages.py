@@ -88,8 +88,9 @@ class _ExplainingFinder:
             return
         if parent.__facts__.unavailable:
             raise ToolError(parent.__facts__.unavailable)
-        # With `name=` set, `from ... import` would replace this error with its own.
-        raise ModuleNotFoundError(_missing(parent, child)) from parent.__facts__.init_error
+        # Were the error to name the child, `from ... import` would replace it with its own.
+        error = ModuleNotFoundError(_missing(parent, child), name=parent_name)
+        raise error from parent.__facts__.init_error
 
 
 def adopt(
