@@ -29,6 +29,15 @@ var (
 	gvisorGoSum string
 )
 
+// gvisorImports tells `go mod vendor` which packages to copy.
+const gvisorImports = `package imports
+
+import (
+	_ "gvisor.dev/gvisor/runsc"
+	_ "gvisor.dev/gvisor/runsc/cmd/sentry"
+)
+`
+
 // gvisorPrograms pairs a path in the asset with its source in the module.
 var gvisorPrograms = []struct{ path, source string }{
 	{"gvisor-bin/gvisor-sentry-prewarmer", "runsc/prewarmer/prewarmer.c"},
@@ -42,6 +51,9 @@ var gvisorPrograms = []struct{ path, source string }{
 // with the programs that runsc starts.
 func GVisor() Recipe {
 	inputs := []string{runtime.GOARCH, gvisorGoMod, gvisorGoSum, gvisorToolchain, gvisorLDFlags, gvisorCFlags}
+	for _, fix := range gvisorFixes {
+		inputs = append(inputs, fix.file, fix.before, fix.insert)
+	}
 	for _, program := range gvisorPrograms {
 		inputs = append(inputs, program.path, program.source)
 	}
@@ -49,7 +61,7 @@ func GVisor() Recipe {
 }
 
 func buildGVisor(ctx context.Context, b *Build) error {
-	for name, content := range map[string]string{"go.mod": gvisorGoMod, "go.sum": gvisorGoSum} {
+	for name, content := range map[string]string{"go.mod": gvisorGoMod, "go.sum": gvisorGoSum, "imports.go": gvisorImports} {
 		if err := os.WriteFile(filepath.Join(b.Scratch, name), []byte(content), 0o644); err != nil {
 			return err
 		}
@@ -60,12 +72,18 @@ func buildGVisor(ctx context.Context, b *Build) error {
 	env := []string{gvisorToolchain}
 
 	b.Step("downloading the source and its Go toolchain")
-	if err := b.Go(ctx, b.Scratch, env, "mod", "download", gvisorModule); err != nil {
+	if err := b.Go(ctx, b.Scratch, env, "mod", "vendor"); err != nil {
 		return err
 	}
-	moduleDir, err := b.Output(ctx, goCommand(b.Scratch, env, "list", "-m", "-f", "{{.Dir}}", gvisorModule))
+	// The C programs are in no package, so they are not vendored.
+	moduleDir, err := b.Output(ctx, goCommand(b.Scratch, env, "list", "-mod=mod", "-m", "-f", "{{.Dir}}", gvisorModule))
 	if err != nil {
 		return err
+	}
+	for _, fix := range gvisorFixes {
+		if err := fix.apply(filepath.Join(b.Scratch, "vendor", gvisorModule)); err != nil {
+			return err
+		}
 	}
 
 	b.Step("compiling, which takes about 4 minutes of CPU time")

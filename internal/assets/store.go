@@ -19,6 +19,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -91,6 +93,29 @@ func (s *Store) Find(r Recipe) (Asset, bool) {
 	return asset, true
 }
 
+// ByDigest returns an asset whose recipe may have changed since it was built.
+func (s *Store) ByDigest(kind, digest string) (Asset, bool) {
+	dir := filepath.Join(s.dir, kind, filepath.Base(strings.TrimPrefix(digest, "sha256:")))
+	_, err := os.Stat(dir)
+	return Asset{Dir: dir, Digest: digest}, err == nil
+}
+
+// Trim removes all but the newest assets of a kind. Ensure builds them again.
+func (s *Store) Trim(kind string, keep int) error {
+	entries, err := os.ReadDir(filepath.Join(s.dir, kind))
+	built := func(entry fs.DirEntry) time.Time {
+		if info, err := entry.Info(); err == nil {
+			return info.ModTime()
+		}
+		return time.Time{}
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return built(b).Compare(built(a)) })
+	for _, entry := range entries[min(keep, len(entries)):] {
+		err = errors.Join(err, removeTree(filepath.Join(s.dir, kind, entry.Name())))
+	}
+	return err
+}
+
 // Check names, in one error, every tool that this host lacks for those of the
 // recipes that are not built yet.
 func (s *Store) Check(recipes ...Recipe) error {
@@ -118,10 +143,15 @@ func (s *Store) Ensure(ctx context.Context, r Recipe) (Asset, error) {
 		return asset, nil
 	case errors.Is(err, syscall.ENOSPC):
 		err = fmt.Errorf("%w\nfree some space, or point CUBBY_ASSETS at a larger disk", err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+	case IsReadOnly(err):
 		err = fmt.Errorf("%w\nrun `cubby setup` as the owner of %s, or point CUBBY_ASSETS at a directory you can write", err, s.dir)
 	}
 	return Asset{}, fmt.Errorf("build %s: %w", r.Title, err)
+}
+
+// IsReadOnly reports whether a build failed because this user cannot write to the store.
+func IsReadOnly(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
 }
 
 func (s *Store) buildOnce(ctx context.Context, r Recipe) (_ Asset, err error) {
