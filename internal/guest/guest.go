@@ -4,6 +4,7 @@
 package guest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -44,6 +45,7 @@ type guest struct {
 	threads  int
 	settings wire.Settings
 	adopt    bool         // the kernel has yet to hear of the settings
+	mounted  string       // the hash of the tar that /mnt/servers came from
 	remount  bool         // the kernel has yet to hear of a new /mnt/servers
 	elders   map[int]bool // the processes that were there before the current cell
 }
@@ -65,12 +67,14 @@ func Run() error {
 		return err
 	}
 	for {
-		if err := g.serve(channel); err != nil {
-			log.Print(err)
-		}
-		if err := g.awaitRestore(channel); err != nil {
+		restored, err := watchForRestore()
+		if err != nil {
 			return err
 		}
+		if err := g.serve(restored, channel); err != nil {
+			log.Print(err)
+		}
+		g.awaitRestore(restored, channel)
 	}
 }
 
@@ -94,7 +98,7 @@ func newGuest() (*guest, error) {
 }
 
 // serve runs one multiplexed session, and returns when its operations have ended.
-func (g *guest) serve(channel *os.File) error {
+func (g *guest) serve(restored context.Context, channel *os.File) error {
 	if _, err := io.WriteString(channel, wire.Hello); err != nil {
 		return err
 	}
@@ -102,6 +106,8 @@ func (g *guest) serve(channel *os.File) error {
 	if err != nil {
 		return err
 	}
+	// A new server may checkpoint us before we have noticed that the old one died.
+	defer context.AfterFunc(restored, func() { closeQuietly(session) })()
 	g.host.Store(session)
 	var operations sync.WaitGroup
 	for {
@@ -119,14 +125,28 @@ func (g *guest) serve(channel *os.File) error {
 	return channel.SetDeadline(time.Time{})
 }
 
-// awaitRestore tells the host that a checkpoint is now safe, and waits for one.
-func (g *guest) awaitRestore(channel *os.File) error {
+// watchForRestore returns a context that ends once the next checkpoint has been taken.
+func watchForRestore() (context.Context, error) {
 	// Not os.Open: this file does not work with epoll.
 	notice, err := unix.Open("/proc/gvisor/checkpoint", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return fmt.Errorf("watching for a checkpoint: %w", err)
+		return nil, fmt.Errorf("watching for a checkpoint: %w", err)
 	}
-	defer closeFD(notice)
+	restored, announce := context.WithCancel(context.Background())
+	go func() {
+		defer announce()
+		defer closeFD(notice)
+		for {
+			if _, err := unix.Read(notice, make([]byte, 16)); !errors.Is(err, unix.EINTR) {
+				return
+			}
+		}
+	}()
+	return restored, nil
+}
+
+// awaitRestore tells the host that a checkpoint is now safe, and waits for one.
+func (g *guest) awaitRestore(restored context.Context, channel *os.File) {
 	g.cellMu.Lock()
 	lasting := g.settings.Lasting
 	g.cellMu.Unlock()
@@ -135,11 +155,7 @@ func (g *guest) awaitRestore(channel *os.File) error {
 		defer time.AfterFunc(orphanLifetime, func() { os.Exit(0) }).Stop()
 	}
 	_, _ = io.WriteString(channel, wire.Goodbye) // fails if the server is dead
-	for {
-		if _, err := unix.Read(notice, make([]byte, 16)); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
+	<-restored.Done()
 }
 
 func (g *guest) handle(stream *yamux.Stream) {
@@ -178,6 +194,11 @@ func (g *guest) handle(stream *yamux.Stream) {
 	// If a send fails the host has gone, and there is nobody to tell.
 	_ = wire.WriteJSON(stream, wire.KindReply, reply)
 	if content != nil {
+		go func() {
+			// The host sends nothing more, but closes its side to call a download off.
+			_, _ = io.Copy(io.Discard, stream)
+			_ = stream.SetWriteDeadline(time.Unix(1, 0))
+		}()
 		_ = wire.SendData(stream, content)
 		closeQuietly(content)
 	}

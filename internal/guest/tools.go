@@ -2,6 +2,7 @@ package guest
 
 import (
 	"archive/tar"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -30,6 +31,8 @@ func (g *guest) mount(archive io.Reader) error {
 	if err := errors.Join(os.RemoveAll(staged), os.Mkdir(staged, 0o755)); err != nil {
 		return err
 	}
+	hash := sha256.New()
+	archive = io.TeeReader(archive, hash)
 	for entries := tar.NewReader(archive); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -45,7 +48,10 @@ func (g *guest) mount(archive io.Reader) error {
 	if _, err := io.Copy(io.Discard, archive); err != nil {
 		return err
 	}
-	g.remount = true
+	// A server that wakes us does not know what we have.
+	if sum := string(hash.Sum(nil)); sum != g.mounted {
+		g.mounted, g.remount = sum, true
+	}
 	return errors.Join(os.RemoveAll(serversDir), os.Rename(staged, serversDir))
 }
 
