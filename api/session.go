@@ -2,7 +2,11 @@
 // document is made from them.
 package api
 
-import "time"
+import (
+	"encoding/json"
+	"strings"
+	"time"
+)
 
 // List is one page of a listing.
 type List[T any] struct {
@@ -10,12 +14,18 @@ type List[T any] struct {
 	Next  *string `json:"next" doc:"Send as ?cursor= to get the next page; null on the last."`
 }
 
+// SessionIDPrefix starts every session's id, and no session's name.
+const SessionIDPrefix = "ses_"
+
+// IsSessionID tells an id from a name.
+func IsSessionID(ref string) bool { return strings.HasPrefix(ref, SessionIDPrefix) }
+
 // SessionOptions describe the sandbox that a session or a one-shot run gets.
 type SessionOptions struct {
 	Name      string            `json:"name,omitempty" doc:"Can stand for the id. Up to 128 letters, digits, dots, dashes and underscores."`
 	Image     string            `json:"image,omitempty" doc:"data (the default) or slim."`
 	Env       map[string]string `json:"env,omitempty" doc:"Environment variables, for Python and bash alike."`
-	Metadata  map[string]any    `json:"metadata,omitempty" doc:"Your own labels, returned with the session."`
+	Metadata  json.RawMessage   `json:"metadata,omitempty" doc:"An object of your own labels, returned with the session."`
 	Limits    *LimitOptions     `json:"limits,omitempty"`
 	Ephemeral bool              `json:"ephemeral,omitempty" doc:"Delete the session once it has been unused for a minute, and when the server stops."`
 }
@@ -47,15 +57,15 @@ const (
 
 // Session is a sandbox whose variables, shell and files last between calls.
 type Session struct {
-	ID        string         `json:"id"`
-	Name      *string        `json:"name"`
-	State     SessionState   `json:"state" doc:"running, or paused: it holds no process, and the next call wakes it."`
-	Image     Image          `json:"image"`
-	Limits    Limits         `json:"limits"`
-	Metadata  map[string]any `json:"metadata"`
-	Node      string         `json:"node" doc:"The machine that holds it."`
-	CreatedAt time.Time      `json:"created_at"`
-	ExpiresAt time.Time      `json:"expires_at"`
+	ID        string          `json:"id"`
+	Name      *string         `json:"name"`
+	State     SessionState    `json:"state" doc:"running, or paused: it holds no process, and the next call wakes it."`
+	Image     Image           `json:"image"`
+	Limits    Limits          `json:"limits"`
+	Metadata  json.RawMessage `json:"metadata"`
+	Node      string          `json:"node" doc:"The machine that holds it."`
+	CreatedAt time.Time       `json:"created_at"`
+	ExpiresAt time.Time       `json:"expires_at"`
 }
 
 // Image identifies a root file system.

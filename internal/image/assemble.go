@@ -78,22 +78,6 @@ func ownNamespaces() *syscall.SysProcAttr {
 	return attr
 }
 
-// checkNamespaces finds out before any long step whether gVisor could start.
-func checkNamespaces() error {
-	cmd := exec.Command("/bin/sh", "-c", ":")
-	cmd.SysProcAttr = ownNamespaces()
-	err := cmd.Run()
-	switch {
-	case err == nil:
-		return nil
-	case os.Geteuid() == 0:
-		return fmt.Errorf("set-up cannot create a mount namespace (%w). In a container, it needs CAP_SYS_ADMIN", err)
-	default:
-		return fmt.Errorf("set-up cannot use a user namespace (%w). Run it as root, or allow them:\n"+
-			"    sudo sysctl -e user.max_user_namespaces=65536 kernel.unprivileged_userns_clone=1 kernel.apparmor_restrict_unprivileged_userns=0", err)
-	}
-}
-
 // stepWriter announces each line written to it as a step of the build.
 type stepWriter struct {
 	build   *assets.Build

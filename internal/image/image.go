@@ -14,7 +14,10 @@ import (
 	"strings"
 
 	"github.com/cubby/cubby/internal/assets"
+	"github.com/cubby/cubby/internal/gvisor"
 )
+
+const assetKind = "images"
 
 // The files of an image's asset.
 const (
@@ -64,6 +67,12 @@ func Find(store *assets.Store, name string) (Image, bool) {
 	return d.image(asset), true
 }
 
+// ByDigest returns the root file system of an image that may no longer be current.
+func ByDigest(store *assets.Store, digest string) (rootFS string, ok bool) {
+	asset, ok := store.ByDigest(assetKind, digest)
+	return filepath.Join(asset.Dir, rootFSName), ok
+}
+
 // Check says what this host lacks for Ensure to succeed, and how to get it.
 func Check(store *assets.Store, name string) error {
 	d, err := lookUp(name)
@@ -74,7 +83,7 @@ func Check(store *assets.Store, name string) error {
 	if _, built := store.Find(recipe); built {
 		return nil
 	}
-	return errors.Join(store.Check(assets.GVisor(), recipe), checkNamespaces())
+	return errors.Join(store.Check(assets.GVisor(), recipe), gvisor.CheckNamespaces())
 }
 
 // Ensure returns the image, building it and gVisor first if need be.
@@ -89,11 +98,11 @@ func Ensure(ctx context.Context, store *assets.Store, name string) (Image, error
 	if err := Check(store, name); err != nil {
 		return Image{}, err
 	}
-	gvisor, err := store.Ensure(ctx, assets.GVisor())
+	runsc, err := store.Ensure(ctx, assets.GVisor())
 	if err != nil {
 		return Image{}, err
 	}
-	asset, err := store.Ensure(ctx, d.recipe(gvisor))
+	asset, err := store.Ensure(ctx, d.recipe(runsc))
 	if err != nil {
 		return Image{}, err
 	}

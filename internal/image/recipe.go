@@ -64,7 +64,7 @@ func (d definition) recipe(gvisor assets.Asset) assets.Recipe {
 		inputs = append(inputs, file.content)
 	}
 	return assets.Recipe{
-		Kind:  "images",
+		Kind:  assetKind,
 		Key:   assets.Key(inputs...),
 		Title: "the " + d.name + " image",
 		Needs: hostTools,

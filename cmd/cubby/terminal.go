@@ -1,0 +1,66 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/cubby/cubby/api"
+	"github.com/cubby/cubby/client"
+)
+
+// terminal shows an execution as it happens: what the code says on stdout, and the rest on stderr.
+type terminal struct{ midLine bool }
+
+func (t *terminal) show(event client.Event) {
+	if event.Stdout != "" {
+		fmt.Print(event.Stdout)
+		t.midLine = !strings.HasSuffix(event.Stdout, "\n")
+	}
+	fmt.Fprint(os.Stderr, event.Stderr)
+	var text string
+	if _, _, isChart := chartIn(event.Display); !isChart && json.Unmarshal(event.Display["text/plain"], &text) == nil {
+		t.printLine(text)
+	}
+}
+
+func (t *terminal) printLine(text string) {
+	if t.midLine {
+		fmt.Println()
+	}
+	fmt.Println(text)
+	t.midLine = false
+}
+
+func (t *terminal) conclude(result api.Execution, savesCharts bool) {
+	if result.Result != nil {
+		t.printLine(*result.Result)
+	}
+	for _, record := range result.Logs {
+		// Other loggers write to stderr by themselves.
+		if record.Logger == "sandbox" {
+			fmt.Fprintln(os.Stderr, strings.TrimSpace(record.Level+" "+record.Message+" "+string(record.Fields)))
+		}
+	}
+	if failure := result.Error; failure != nil && !isPlainExit(failure) {
+		fmt.Fprint(os.Stderr, failure.Traceback)
+	}
+	if result.StateLost && result.Status != api.StatusCrashed {
+		note("the session's earlier variables are gone")
+	}
+	charts := 0
+	for _, display := range result.Displays {
+		if _, _, isChart := chartIn(display); isChart {
+			charts++
+		}
+	}
+	if charts > 0 && !savesCharts {
+		note("the code drew %d chart(s); save them with --out DIR", charts)
+	}
+}
+
+// isPlainExit reports whether the exit code says all that the error does.
+func isPlainExit(failure *api.CodeError) bool {
+	return failure.Name == "ExitCode" || failure.Name == "SystemExit" && strings.Trim(failure.Message, "-0123456789") == ""
+}
