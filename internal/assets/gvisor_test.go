@@ -1,21 +1,16 @@
 package assets
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/cubby/cubby/internal/testenv"
 )
 
 func TestGVisorIsStampedAndComplete(t *testing.T) {
-	dir := os.Getenv("CUBBY_ASSETS")
-	if dir == "" {
-		cache, err := os.UserCacheDir()
-		must(t, err)
-		dir = filepath.Join(cache, "cubby-test", "assets")
-	}
-	store, err := Open(dir, t.Output())
+	store, err := Open(testenv.Assets(t), t.Output())
 	must(t, err)
 	gvisor := ensure(t, store, GVisor())
 

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -35,6 +36,9 @@ type Limits struct {
 type Group struct {
 	V2   bool
 	Dirs map[string]string // by controller
+
+	mu     sync.Mutex
+	meters map[string]*os.File // by name; they are read around every cell, so they stay open
 }
 
 func (g *Group) distinctDirs() []string {
@@ -182,20 +186,19 @@ func (g *Group) OOMKilled() bool {
 	return g.read(memory, "memory.oom_control", "\noom_kill ") > 0
 }
 
-// read adds up the numbers that follow the labels in a file. It runs around
-// every cell, where os.ReadFile's extra system calls would show.
+// read adds up the numbers that follow the labels in a file.
 func (g *Group) read(controller, name string, labels ...string) (sum int64) {
-	dir, ok := g.Dirs[controller]
-	if !ok {
-		return 0
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if dir := g.Dirs[controller]; dir != "" && g.meters != nil && g.meters[name] == nil {
+		g.meters[name], _ = os.Open(filepath.Join(dir, name)) // a meter that is missing reads 0
 	}
-	fd, err := unix.Open(dir+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
+	meter := g.meters[name]
+	if meter == nil {
 		return 0
 	}
 	buffer := [2048]byte{'\n'}
-	n, _ := unix.Read(fd, buffer[1:])
-	_ = unix.Close(fd)
+	n, _ := unix.Pread(int(meter.Fd()), buffer[1:], 0)
 	for _, label := range labels {
 		_, rest, _ := bytes.Cut(buffer[:1+max(n, 0)], []byte(label))
 		digits, _, _ := bytes.Cut(rest, []byte("\n"))
@@ -207,6 +210,12 @@ func (g *Group) read(controller, name string, labels ...string) (sum int64) {
 
 // Remove removes the group, once its dying processes have left it.
 func (g *Group) Remove() (err error) {
+	g.mu.Lock()
+	for _, meter := range g.meters {
+		_ = meter.Close() // nothing was written
+	}
+	g.meters = nil
+	g.mu.Unlock()
 	deadline := time.Now().Add(removeWait)
 	for _, dir := range g.distinctDirs() {
 		failure := unix.Rmdir(dir)

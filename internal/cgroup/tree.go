@@ -22,8 +22,8 @@ const (
 	pids    = "pids"
 )
 
-// Prefix starts the name of every cgroup that this package makes.
-const Prefix = "cubby-"
+// groupName says which process made a cgroup.
+func groupName(name string) string { return fmt.Sprintf("cubby-%d-%s", os.Getpid(), name) }
 
 // Tree is where this process may make cgroups.
 type Tree struct {
@@ -114,7 +114,7 @@ func enable(dir, controller string) error {
 
 // try adopts parent for a controller if a process can be started in a limited group there.
 func (t *Tree) try(parent, controller string) {
-	probe := &Group{V2: t.v2, Dirs: map[string]string{controller: filepath.Join(parent, Prefix+"probe-"+rand.Text())}}
+	probe := &Group{V2: t.v2, Dirs: map[string]string{controller: filepath.Join(parent, groupName("probe-"+rand.Text()))}}
 	cmd := exec.Command("/bin/sh", "-c", ":")
 	err := probe.Create()
 	if err == nil {
@@ -152,9 +152,9 @@ func (t *Tree) Version() int {
 
 // Group names a group, which Create then makes.
 func (t *Tree) Group(name string) *Group {
-	g := &Group{V2: t.v2, Dirs: map[string]string{}}
+	g := &Group{V2: t.v2, Dirs: map[string]string{}, meters: map[string]*os.File{}}
 	for controller, parent := range t.parents {
-		g.Dirs[controller] = filepath.Join(parent, Prefix+name)
+		g.Dirs[controller] = filepath.Join(parent, groupName(name))
 	}
 	return g
 }

@@ -81,7 +81,7 @@ func (bashDialect) exitKeptState() bool {
 func (bashDialect) askWhere(*child) {}
 
 // explainExit takes `exit 3` and `set -e` as ordinary ways for a cell to end.
-func (bashDialect) explainExit(process *child) wire.Outcome {
+func (bashDialect) explainExit(process *child, _ wire.Cell) wire.Outcome {
 	outcome := wire.Outcome{ExitCode: process.exitCode()}
 	if process.status.Signaled() {
 		outcome.Death = "the shell " + process.ending()

@@ -68,7 +68,18 @@ func (g *guest) runCell(host io.Writer, cell wire.Cell, stop <-chan struct{}) wi
 	}
 	lostBefore := g.buryTheDead()
 	g.memory.cellStarted()
-	outcome := g.execute(host, cell, stop)
+	in := g.python
+	if cell.Bash {
+		in = g.bash
+	}
+	outcome := g.execute(in, host, cell, stop)
+	// Most cells leave nothing unread, and one call says so in place of three.
+	unread := anyReadable(in.stdout.readFD, in.stderr.readFD, g.changes.inotify)
+	if unread {
+		in.drainOutput()
+	}
+	in.stdout.endCell()
+	in.stderr.endCell()
 	g.memory.cellActive.Store(false)
 	lostDuring := g.buryTheDead()
 
@@ -77,7 +88,10 @@ func (g *guest) runCell(host io.Writer, cell wire.Cell, stop <-chan struct{}) wi
 	if g.memory.tripped.Load() && (outcome.ExitCode != 0 || outcome.Death != "") {
 		outcome.Limit = "memory"
 	}
-	changes := g.changes.collect()
+	var changes []wire.Change
+	if unread {
+		changes = g.changes.collect()
+	}
 	outcome.Changes = changes[:min(len(changes), wire.MaxChanges)]
 	outcome.ChangesDropped = len(changes) - len(outcome.Changes)
 	if g.settings.SelfMeter {
@@ -106,11 +120,7 @@ func ownUsage() *wire.Usage {
 	return &usage
 }
 
-func (g *guest) execute(host io.Writer, cell wire.Cell, stop <-chan struct{}) wire.Outcome {
-	in := g.python
-	if cell.Bash {
-		in = g.bash
-	}
+func (g *guest) execute(in *interpreter, host io.Writer, cell wire.Cell, stop <-chan struct{}) wire.Outcome {
 	if failure := g.ensureReady(in, host, stop); failure != nil {
 		return *failure
 	}
@@ -121,22 +131,15 @@ func (g *guest) execute(host io.Writer, cell wire.Cell, stop <-chan struct{}) wi
 		cell.Remount = g.remount
 		g.adopt, g.remount = false, false
 	}
-	for _, pipe := range []*outputPipe{in.stdout, in.stderr} {
-		output := &cellOutput{host: host, kind: pipe.kind, keep: cell.OutputBytes}
-		pipe.setSink(output)
-		defer func() {
-			pipe.drain()
-			pipe.setSink(nil)
-			output.close()
-		}()
-	}
+	in.stdout.beginCell(host, cell.OutputBytes)
+	in.stderr.beginCell(host, cell.OutputBytes)
 	// The send blocks if the interpreter is not reading, and stop must still be heard.
 	go func(control io.Writer, process *child) {
 		if in.send(control, cell) != nil {
 			process.signal(unix.SIGKILL)
 		}
 	}(in.control, in.process)
-	return g.follow(in, host, cell.ID, stop)
+	return g.follow(in, host, cell, stop)
 }
 
 // ensureReady starts the interpreter if need be, and returns an outcome if it cannot take a cell.
@@ -178,7 +181,7 @@ var stopSteps = []struct {
 }
 
 // follow passes on what the interpreter sends until the cell has ended.
-func (g *guest) follow(in *interpreter, host io.Writer, id string, stop <-chan struct{}) wire.Outcome {
+func (g *guest) follow(in *interpreter, host io.Writer, cell wire.Cell, stop <-chan struct{}) wire.Outcome {
 	var nextStep, silence <-chan time.Time
 	stepsTaken := 0
 	defer func() {
@@ -206,14 +209,14 @@ func (g *guest) follow(in *interpreter, host io.Writer, id string, stop <-chan s
 			case m.outcome == nil:
 				in.drainOutput() // keeps a display in its place among the prints
 				_ = wire.WriteFrame(host, m.kind, m.payload)
-			case m.outcome.ID == id && stepsTaken < len(stopSteps):
+			case m.outcome.ID == cell.ID && stepsTaken < len(stopSteps):
 				return *m.outcome
 			}
 		case <-silence:
 			in.garbled.Store(true)
 			in.process.signal(unix.SIGKILL)
 		case <-in.process.exited:
-			outcome := in.explainExit(in.process)
+			outcome := in.explainExit(in.process, cell)
 			if in.garbled.Load() {
 				outcome.ExitCode = 1
 				outcome.Death = "the interpreter was ended because the code wrote to, or closed, the file descriptor that is its control channel"

@@ -111,7 +111,7 @@ func (t *tracker) quietly(path string, change func() error) error {
 func (t *tracker) refresh() {
 	var dirty []*directory
 	for {
-		n, _ := unix.Read(t.inotify, t.events[:])
+		n := readNow(t.inotify, t.events[:])
 		if n <= 0 {
 			break
 		}

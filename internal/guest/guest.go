@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	channelFD = 3
 	userID    = 1000 // the uid and gid of "user"
 	workspace = "/workspace"
 	runDir    = "/run/cubby"      // in memory, so that it works on a full disk
@@ -57,11 +56,14 @@ func Run() error {
 	}
 	// Waking a second thread costs more under gVisor than it could save.
 	runtime.GOMAXPROCS(1)
-	unix.CloseOnExec(channelFD)
-	if err := unix.SetNonblock(channelFD, true); err != nil {
+	unix.CloseOnExec(wire.GuestInFD)
+	unix.CloseOnExec(wire.GuestOutFD)
+	in, inErr := newRawFile(wire.GuestInFD, "channel")
+	out, outErr := newRawFile(wire.GuestOutFD, "channel")
+	if err := errors.Join(inErr, outErr); err != nil {
 		return fmt.Errorf("opening the channel: %w", err)
 	}
-	channel := os.NewFile(channelFD, "channel")
+	channel := wire.Channel{In: in, Out: out}
 	g, err := newGuest()
 	if err != nil {
 		return err
@@ -93,12 +95,14 @@ func newGuest() (*guest, error) {
 	if g.bash, err = newInterpreter(bashDialect{}, g.children); err != nil {
 		return nil, err
 	}
-	g.memory = newMemoryWatch(g.python)
+	if g.memory, err = newMemoryWatch(g.python); err != nil {
+		return nil, err
+	}
 	return g, g.listenForToolCalls()
 }
 
 // serve runs one multiplexed session, and returns when its operations have ended.
-func (g *guest) serve(restored context.Context, channel *os.File) error {
+func (g *guest) serve(restored context.Context, channel wire.Channel) error {
 	if _, err := io.WriteString(channel, wire.Hello); err != nil {
 		return err
 	}
@@ -146,7 +150,7 @@ func watchForRestore() (context.Context, error) {
 }
 
 // awaitRestore tells the host that a checkpoint is now safe, and waits for one.
-func (g *guest) awaitRestore(restored context.Context, channel *os.File) {
+func (g *guest) awaitRestore(restored context.Context, channel wire.Channel) {
 	g.cellMu.Lock()
 	lasting := g.settings.Lasting
 	g.cellMu.Unlock()

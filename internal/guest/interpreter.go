@@ -21,7 +21,7 @@ type dialect interface {
 	send(control io.Writer, cell wire.Cell) error
 	receive(control *bufio.Reader) (message, error)
 	// explainExit gives the outcome of a cell during which the process ended.
-	explainExit(process *child) wire.Outcome
+	explainExit(process *child, cell wire.Cell) wire.Outcome
 	// exitKeptState reports whether the next process takes over the last one's variables.
 	exitKeptState() bool
 	// askWhere makes a stuck process note the line that it is on, for explainExit.
@@ -46,7 +46,7 @@ type interpreter struct {
 	pid            atomic.Int64 // for the memory watch
 
 	process  *child // nil before the first start, and once an exit has been reported
-	control  *os.File
+	control  *rawFile
 	messages chan message // closed when the control channel ends
 	garbled  *atomic.Bool // the process wrote something else than a message
 	ready    bool
@@ -69,9 +69,13 @@ func (in *interpreter) start(env []string, args ...string) error {
 		return err
 	}
 	defer closeFD(pair[1])
+	control, err := newRawFile(pair[0], "control")
+	if err != nil {
+		closeFD(pair[0])
+		return err
+	}
 	// The last interpreter may have left the shared pipes non-blocking.
-	err = errors.Join(unix.SetNonblock(pair[0], true), unix.SetNonblock(in.stdout.writeFD, false), unix.SetNonblock(in.stderr.writeFD, false))
-	control := os.NewFile(uintptr(pair[0]), "control")
+	err = errors.Join(unix.SetNonblock(in.stdout.writeFD, false), unix.SetNonblock(in.stderr.writeFD, false))
 	var process *child
 	if err == nil {
 		argv, fds := in.launch(args, null, in.stdout.writeFD, in.stderr.writeFD, pair[1])
@@ -89,7 +93,7 @@ func (in *interpreter) start(env []string, args ...string) error {
 	return nil
 }
 
-func (in *interpreter) listen(process *child, control *os.File, messages chan<- message, garbled *atomic.Bool) {
+func (in *interpreter) listen(process *child, control io.Reader, messages chan<- message, garbled *atomic.Bool) {
 	defer close(messages)
 	reader := bufio.NewReader(control)
 	for {

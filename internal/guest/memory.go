@@ -2,7 +2,6 @@ package guest
 
 import (
 	"bytes"
-	"os"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -21,8 +20,9 @@ const (
 // memoryWatch stops the process that takes the sandbox past its limit. Left to
 // the host's OOM killer, the whole sandbox would go, with its files.
 type memoryWatch struct {
-	python *interpreter
-	wake   chan struct{}
+	python  *interpreter
+	meminfo int
+	wake    chan struct{}
 
 	limit      atomic.Int64
 	cellActive atomic.Bool
@@ -30,10 +30,14 @@ type memoryWatch struct {
 	tripped    atomic.Bool // the watch acted during the current cell
 }
 
-func newMemoryWatch(python *interpreter) *memoryWatch {
-	m := &memoryWatch{python: python, wake: make(chan struct{}, 1)}
+func newMemoryWatch(python *interpreter) (*memoryWatch, error) {
+	meminfo, err := unix.Open("/proc/meminfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	m := &memoryWatch{python: python, meminfo: meminfo, wake: make(chan struct{}, 1)}
 	go m.run()
-	return m
+	return m, nil
 }
 
 func (m *memoryWatch) cellStarted() {
@@ -59,7 +63,7 @@ func (m *memoryWatch) run() {
 		}
 		for more := true; more; more = m.cellActive.Load() {
 			time.Sleep(busyPollInterval)
-			used := anonymousBytes()
+			used := m.anonymousBytes()
 			m.enforce(used, used > previous+1<<20)
 			previous = used
 		}
@@ -91,7 +95,7 @@ func (m *memoryWatch) enforce(used int64, growing bool) {
 	_ = unix.Kill(culprit, unix.SIGKILL)
 	// Its memory takes a moment to come back; a second victim would be innocent.
 	for range 50 {
-		if anonymousBytes() <= limit {
+		if m.anonymousBytes() <= limit {
 			return
 		}
 		time.Sleep(busyPollInterval)
@@ -99,9 +103,11 @@ func (m *memoryWatch) enforce(used int64, growing bool) {
 }
 
 // anonymousBytes is the memory that the sandbox's processes and memory-backed files hold.
-func anonymousBytes() int64 {
-	text, _ := os.ReadFile("/proc/meminfo")
-	_, rest, _ := bytes.Cut(text, []byte("AnonPages:"))
+func (m *memoryWatch) anonymousBytes() int64 {
+	var text [2048]byte
+	rewind(m.meminfo)
+	n := readNow(m.meminfo, text[:])
+	_, rest, _ := bytes.Cut(text[:n], []byte("AnonPages:"))
 	number, _, _ := bytes.Cut(rest, []byte("kB"))
 	kib, _ := strconv.ParseInt(string(bytes.TrimSpace(number)), 10, 64)
 	return kib << 10

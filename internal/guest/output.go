@@ -15,8 +15,10 @@ import (
 
 const (
 	pipeBytes = 1 << 20
-	// gatherDelay lets a chatty program fill the pipe, in place of waking us for each line.
-	gatherDelay = time.Millisecond
+	// A program that wakes us floodWakes times in floodWindow is read every gatherDelay instead.
+	floodWakes  = 20
+	floodWindow = 10 * time.Millisecond
+	gatherDelay = 5 * time.Millisecond
 
 	backgroundLog      = "/tmp/cubby/background.log"
 	backgroundLogBytes = 1 << 20
@@ -30,7 +32,7 @@ type outputPipe struct {
 	writeFD int
 
 	mu     sync.Mutex
-	sink   io.Writer // the running cell's; nil between cells
+	sink   *cellOutput // the running cell's; nil between cells
 	buffer []byte
 }
 
@@ -44,17 +46,40 @@ func newOutputPipe(kind wire.Kind) (*outputPipe, error) {
 	if err := errors.Join(sizeErr, unix.Fchown(fds[1], userID, userID), unix.SetNonblock(fds[0], true)); err != nil {
 		return nil, err
 	}
-	poller, err := os.NewFile(uintptr(fds[0]), "output").SyscallConn()
-	if err != nil {
-		return nil, err
-	}
 	p := &outputPipe{kind: kind, readFD: fds[0], writeFD: fds[1], buffer: make([]byte, 64<<10)}
 	go func() {
-		for poller.Read(func(uintptr) bool { return p.drain() > 0 }) == nil {
+		for {
+			p.followTrickle()
 			time.Sleep(gatherDelay)
+			for p.drain() > 0 {
+				time.Sleep(gatherDelay)
+			}
 		}
 	}()
 	return p, nil
+}
+
+// followTrickle passes output on as it comes, and returns when it comes too often for that.
+func (p *outputPipe) followTrickle() {
+	// While a descriptor is in the poller, every write wakes us; closing this one takes it out.
+	fd, err := unix.FcntlInt(uintptr(p.readFD), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	watched := os.NewFile(uintptr(fd), "output")
+	defer closeQuietly(watched)
+	poller, err := watched.SyscallConn()
+	if err != nil {
+		return
+	}
+	since, wakes := time.Now(), 0
+	_ = poller.Read(func(uintptr) bool { // if it fails, the caller's timer takes over
+		if time.Since(since) > floodWindow {
+			since, wakes = time.Now(), 0
+		}
+		wakes++
+		return p.drain() >= pipeBytes || wakes > floodWakes
+	})
 }
 
 // drain passes on everything that was written before the call, and returns its size.
@@ -64,7 +89,7 @@ func (p *outputPipe) drain() int {
 	total := 0
 	// The bound keeps a background flood from holding a finished cell open.
 	for total < pipeBytes {
-		n, _ := unix.Read(p.readFD, p.buffer)
+		n := readNow(p.readFD, p.buffer)
 		if n <= 0 {
 			break
 		}
@@ -81,10 +106,19 @@ func (p *outputPipe) drain() int {
 	return total
 }
 
-func (p *outputPipe) setSink(sink io.Writer) {
+func (p *outputPipe) beginCell(host io.Writer, keep int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.sink = sink
+	p.sink = &cellOutput{host: host, kind: p.kind, keep: keep}
+}
+
+func (p *outputPipe) endCell() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sink != nil && p.sink.spill != nil {
+		closeQuietly(p.sink.spill)
+	}
+	p.sink = nil
 }
 
 // cellOutput sends one stream of a cell to the host. Once it is longer than the
@@ -120,12 +154,6 @@ func (o *cellOutput) spillOver(offset int64, p []byte) {
 	}
 	if room := wire.MaxSpillBytes - offset; o.spill != nil && room > 0 {
 		_, _ = o.spill.Write(p[:min(room, int64(len(p)))])
-	}
-}
-
-func (o *cellOutput) close() {
-	if o.spill != nil {
-		closeQuietly(o.spill)
 	}
 }
 

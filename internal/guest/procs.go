@@ -5,26 +5,31 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
+// procDir stays open, since it is read after every cell.
+var procDir struct {
+	sync.Mutex
+	fd int
+}
+
 // processIDs lists every process but PID 1.
 func processIDs() map[int]bool {
-	pids := map[int]bool{}
-	fd, err := unix.Open("/proc", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return pids
+	procDir.Lock()
+	defer procDir.Unlock()
+	if procDir.fd <= 0 {
+		procDir.fd, _ = unix.Open("/proc", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0) // a failure shows in the read
 	}
-	defer closeFD(fd)
-	var buffer [4096]byte
-	for {
-		n, err := unix.ReadDirent(fd, buffer[:])
-		if err != nil || n == 0 {
-			return pids
-		}
+	rewind(procDir.fd)
+	pids := map[int]bool{}
+	var buffer [8 << 10]byte
+	for n := len(buffer); n > len(buffer)/2; { // a short read is the last
+		n, _ = rawCall(unix.SYS_GETDENTS64, procDir.fd, buffer[:])
 		_, _, names := unix.ParseDirent(buffer[:n], -1, nil)
 		for _, name := range names {
 			if name[0] < '0' || name[0] > '9' {
@@ -35,6 +40,7 @@ func processIDs() map[int]bool {
 			}
 		}
 	}
+	return pids
 }
 
 type processStat struct {

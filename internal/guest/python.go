@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -56,16 +57,23 @@ func (pythonDialect) askWhere(process *child) { process.signal(unix.SIGUSR2) }
 
 var cellFrame = regexp.MustCompile(`File "(<cell-\d+>)", line (\d+) in (\S+)`)
 
-func (pythonDialect) explainExit(process *child) wire.Outcome {
+func (pythonDialect) explainExit(process *child, cell wire.Cell) wire.Outcome {
 	outcome := wire.Outcome{ExitCode: process.exitCode(), Death: "the Python interpreter " + process.ending()}
-	var lines []string
-	for _, frame := range cellFrame.FindAllStringSubmatch(readUserFile(stackDump, 16<<10), 20) {
-		lines = append(lines, fmt.Sprintf("  File %q, line %s, in %s\n", frame[1], frame[2], frame[3]))
-	}
+	frames := cellFrame.FindAllStringSubmatch(readUserFile(stackDump, 16<<10), 20)
 	_ = os.Remove(stackDump) // absent if the kernel died as it started
-	if len(lines) > 0 {
-		slices.Reverse(lines)
-		outcome.Error = &wire.Exception{Traceback: "Traceback (most recent call last):\n" + strings.Join(lines, "")}
+	if len(frames) == 0 {
+		return outcome
 	}
+	slices.Reverse(frames)
+	source := strings.Split(cell.Code, "\n")
+	traceback := "Traceback (most recent call last):\n"
+	for _, frame := range frames {
+		traceback += fmt.Sprintf("  File %q, line %s, in %s\n", frame[1], frame[2], frame[3])
+		// The source of earlier cells died with the kernel.
+		if line, _ := strconv.Atoi(frame[2]); frame[1] == frames[0][1] && frames[0][3] == "<module>" && line >= 1 && line <= len(source) {
+			traceback += fmt.Sprintf("    %.200s\n", strings.TrimSpace(source[line-1]))
+		}
+	}
+	outcome.Error = &wire.Exception{Traceback: traceback}
 	return outcome
 }

@@ -3,11 +3,11 @@
 package gvisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,14 +17,15 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cubby/cubby/internal/wire"
 )
 
 const (
 	containerID = "sandbox"
-	// channelFD is the guest's end of the channel, in runsc and in PID 1.
-	channelFD = 3
 	// sidecarsFD names gvisor-bin/ for a sentry that, as nobody, may be unable to walk to it.
 	sidecarsFD = 63
+	pipeBytes  = 512 << 10
 	// consoleBytes is how much runsc and PID 1 can write to their standard streams.
 	consoleBytes = 16 << 10
 )
@@ -48,25 +49,26 @@ type Container struct {
 }
 
 // Start starts a container, and returns the host's end of its one channel.
-func Start(ctx context.Context, launch Launch) (*Container, *net.UnixConn, error) {
-	if err := writeBundle(launch.Dir, launch.Disks); err != nil {
-		return nil, nil, err
+func Start(ctx context.Context, launch Launch) (c *Container, _ wire.Channel, _ error) {
+	guestIn, hostOut, inErr := os.Pipe()
+	hostIn, guestOut, outErr := os.Pipe()
+	host := wire.Channel{In: hostIn, Out: hostOut}
+	err := errors.Join(inErr, outErr, writeBundle(launch.Dir, launch.Disks))
+	if err == nil {
+		err = launch.run(ctx, guestIn, guestOut)
 	}
-	channel, guestEnd, err := socketPair()
-	if err != nil {
-		return nil, nil, err
-	}
-	var c *Container
-	if err = errors.Join(launch.run(ctx, guestEnd), guestEnd.Close()); err == nil {
+	wire.Channel{In: guestIn, Out: guestOut}.Close()
+	if err == nil {
 		c, err = Attach(launch.GVisor, launch.Dir)
 	}
 	if err != nil {
-		return nil, nil, errors.Join(CheckNamespaces(), err, channel.Close(), KillAll(launch.Dir))
+		host.Close()
+		return nil, host, errors.Join(cmp.Or(CheckNamespaces(), err), KillAll(launch.Dir))
 	}
-	return c, channel, nil
+	return c, host, nil
 }
 
-func (launch Launch) run(ctx context.Context, guestEnd *os.File) error {
+func (launch Launch) run(ctx context.Context, guestIn, guestOut *os.File) error {
 	sidecars, err := os.Open(filepath.Join(launch.GVisor, "gvisor-bin"))
 	if err != nil {
 		return err
@@ -77,10 +79,14 @@ func (launch Launch) run(ctx context.Context, guestEnd *os.File) error {
 	if launch.Checkpoint != "" {
 		args = []string{"restore", "--image-path=" + launch.Checkpoint}
 	}
-	args = append(args, "--detach", bundleFlag+launch.Dir, "--pid-file=pid", fmt.Sprintf("--pass-fd=%d:%[1]d", channelFD))
+	args = append(args, "--detach", bundleFlag+launch.Dir, "--pid-file="+pidName,
+		fmt.Sprintf("--pass-fd=%d:%[1]d", wire.GuestInFD), fmt.Sprintf("--pass-fd=%d:%[1]d", wire.GuestOutFD))
 	cmd := runsc(ctx, launch.GVisor, launch.Dir, args...)
+	for _, pipe := range []*os.File{guestIn, guestOut} {
+		_, _ = unix.FcntlInt(pipe.Fd(), unix.F_SETPIPE_SZ, pipeBytes) // refused past a user's quota, which only slows transfers
+	}
 	cmd.ExtraFiles = make([]*os.File, sidecarsFD-2)
-	cmd.ExtraFiles[channelFD-3], cmd.ExtraFiles[sidecarsFD-3] = guestEnd, sidecars
+	cmd.ExtraFiles[wire.GuestInFD-3], cmd.ExtraFiles[wire.GuestOutFD-3], cmd.ExtraFiles[sidecarsFD-3] = guestIn, guestOut, sidecars
 	cmd.Env = append(cmd.Env, fmt.Sprintf("GVISOR_SIDECAR_BINARIES_DIR=/proc/self/fd/%d", sidecarsFD))
 	if err := run(cmd, launch.Spawn); err != nil {
 		return fmt.Errorf("runsc %s: %w", args[0], err)
@@ -90,7 +96,7 @@ func (launch Launch) run(ctx context.Context, guestEnd *os.File) error {
 
 // Attach returns the container that is running in dir, whichever process started it.
 func Attach(gvisor, dir string) (*Container, error) {
-	text, err := os.ReadFile(filepath.Join(dir, "pid"))
+	text, err := os.ReadFile(filepath.Join(dir, pidName))
 	if err != nil {
 		return nil, err
 	}
@@ -147,20 +153,8 @@ func run(cmd *exec.Cmd, spawn func(*exec.Cmd) error) error {
 	}
 	if err := cmd.Wait(); err != nil {
 		said, _ := io.ReadAll(io.NewSectionReader(console, 0, consoleBytes))
-		return fmt.Errorf("%w: %s", err, strings.Trim(string(said), "\x00\n"))
+		cause, _, _ := strings.Cut(strings.Trim(string(said), "\x00\n"), "\ngoroutine ")
+		return fmt.Errorf("%w: %s", err, cause)
 	}
 	return nil
-}
-
-func socketPair() (host *net.UnixConn, guest *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	hostFile, guest := os.NewFile(uintptr(fds[0]), "channel"), os.NewFile(uintptr(fds[1]), "channel")
-	conn, err := net.FileConn(hostFile)
-	if err = errors.Join(err, hostFile.Close()); err != nil {
-		return nil, nil, errors.Join(err, guest.Close())
-	}
-	return conn.(*net.UnixConn), guest, nil
 }

@@ -18,7 +18,8 @@ func CheckNamespaces() error {
 		GidMappings:  []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}
 	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("gVisor needs user namespaces, and this host refuses one (%w)\n"+
+		// Not wrapped: the kernel says ENOSPC here, which has nothing to do with a disk.
+		return fmt.Errorf("gVisor needs user namespaces, and this host refuses one (%v)\n"+
 			"In a container, start it with --privileged. Otherwise, allow them:\n"+
 			"    sudo sysctl -e user.max_user_namespaces=65536 kernel.unprivileged_userns_clone=1 kernel.apparmor_restrict_unprivileged_userns=0", err)
 	}

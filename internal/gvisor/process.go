@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 const (
 	// bundleFlag, with a container's directory, is on the command line of runsc and of the sentry.
 	bundleFlag = "--bundle="
+	pidName    = "pid"
 	killWait   = 30 * time.Second
 )
 
@@ -61,27 +63,37 @@ func (p *process) kill() error {
 
 // KillAll ends whatever runs for the container in dir, even if it is still starting.
 func KillAll(dir string) error {
-	for {
-		entries, err := os.ReadDir("/proc")
+	// A sentry that is starting executes itself anew, and has no command line
+	// meanwhile. So without a pid file, one look is not enough.
+	quietLooks := 1
+	if _, err := os.Stat(filepath.Join(dir, pidName)); err != nil {
+		quietLooks = 10
+	}
+	for quiet := 0; quiet < quietLooks; quiet++ {
+		found, err := killVisible(dir)
 		if err != nil {
 			return err
 		}
-		found := false
-		for _, entry := range entries {
-			pid, err := strconv.Atoi(entry.Name())
-			if err != nil || !belongsTo(pid, dir) {
-				continue
-			}
-			if p, err := openProcess(pid, dir); err == nil {
-				found = true
-				if err := p.kill(); err != nil {
-					return err
-				}
-			}
+		if found {
+			quiet = 0
 		}
-		// A runsc may have started its sentry just before it was killed.
-		if !found {
-			return nil
+		if quiet+1 < quietLooks {
+			time.Sleep(20 * time.Millisecond)
 		}
 	}
+	return nil
+}
+
+func killVisible(dir string) (found bool, err error) {
+	entries, err := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, notProcess := strconv.Atoi(entry.Name())
+		if notProcess != nil || !belongsTo(pid, dir) {
+			continue
+		}
+		if p, gone := openProcess(pid, dir); gone == nil {
+			found, err = true, errors.Join(err, p.kill())
+		}
+	}
+	return found, err
 }

@@ -103,7 +103,7 @@ func (h *Handler) authenticate(r *http.Request) error {
 // publicError logs what is not the caller's fault, and hides what is not the caller's business.
 func (h *Handler) publicError(err error) *api.Error {
 	known, ok := errors.AsType[*api.Error](err)
-	if !errors.Is(err, context.Canceled) && (!ok || known.Code.HTTPStatus() >= http.StatusInternalServerError) {
+	if !errors.Is(err, context.Canceled) && (!ok || known.Code == api.Unavailable) {
 		h.log.Error("a request failed", "error", err)
 	}
 	if !ok {

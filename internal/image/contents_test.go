@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/erofs/go-erofs"
 
 	"github.com/cubby/cubby/internal/assets"
+	"github.com/cubby/cubby/internal/testenv"
 )
 
 const sitePackages = "usr/local/lib/python3.11/dist-packages"
@@ -28,16 +28,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// sharedStore is where all of the project's tests keep their assets.
 func sharedStore(t *testing.T) *assets.Store {
 	t.Helper()
-	dir := os.Getenv("CUBBY_ASSETS")
-	if dir == "" {
-		cache, err := os.UserCacheDir()
-		must(t, err)
-		dir = filepath.Join(cache, "cubby-test", "assets")
-	}
-	store, err := assets.Open(dir, t.Output())
+	store, err := assets.Open(testenv.Assets(t), t.Output())
 	must(t, err)
 	return store
 }
@@ -115,7 +108,7 @@ func TestDirectoriesAreReadyForASandbox(t *testing.T) {
 			info, err := fs.Stat(image.FS, dir)
 			must(t, err)
 			stat := info.Sys().(*erofs.Stat)
-			if info.Mode()&(fs.ModePerm|fs.ModeSticky) != want.mode || stat.UID != want.owner || stat.GID != want.owner || len(entries) != want.entries {
+			if stat.Mode&(fs.ModePerm|fs.ModeSticky) != want.mode || stat.UID != want.owner || stat.GID != want.owner || len(entries) != want.entries {
 				t.Errorf("/%s is %v, of %d:%d, and holds %v; want %+v", dir, info.Mode(), stat.UID, stat.GID, entries, want)
 			}
 		}
@@ -154,8 +147,9 @@ func TestFilesAreMappableAndNotSetuid(t *testing.T) {
 			if !info.Mode().IsRegular() {
 				return
 			}
-			if info.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
-				t.Errorf("/%s has mode %v", name, info.Mode())
+			// The library's FileInfo.Mode leaves these bits out.
+			if mode := info.Sys().(*erofs.Stat).Mode; mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
+				t.Errorf("/%s has mode %v", name, mode)
 			}
 			const flatPlain = 0
 			if layout := info.Sys().(*erofs.Stat).InodeLayout; layout != flatPlain {

@@ -32,21 +32,21 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.Detail }
 
 func (s *Sandbox) connect(ctx context.Context) (err error) {
-	if err := s.socket.SetDeadline(time.Now().Add(answerTimeout)); err != nil {
+	if err := s.channel.SetDeadline(time.Now().Add(answerTimeout)); err != nil {
 		return err
 	}
-	stop := context.AfterFunc(ctx, func() { _ = s.socket.SetDeadline(longAgo) })
-	err = skipPast(s.socket, wire.Hello)
+	stop := context.AfterFunc(ctx, func() { _ = s.channel.SetDeadline(longAgo) })
+	err = skipPast(s.channel, wire.Hello)
 	if !stop() {
 		return ctx.Err()
 	}
 	if err != nil {
 		return fmt.Errorf("the sandbox did not answer as it started: %w", err)
 	}
-	if err := s.socket.SetDeadline(time.Time{}); err != nil {
+	if err := s.channel.SetDeadline(time.Time{}); err != nil {
 		return err
 	}
-	if s.mux, err = wire.Multiplex(s.socket, true); err != nil {
+	if s.mux, err = wire.Multiplex(s.channel, true); err != nil {
 		return err
 	}
 	s.relays.Go(s.relayToolCalls)
@@ -75,10 +75,10 @@ func skipPast(r io.Reader, marker string) error {
 // hangUp ends the session on the channel, and waits until a checkpoint is safe.
 func (s *Sandbox) hangUp() error {
 	_ = s.mux.Close() // never fails
-	if err := errors.Join(s.socket.SetDeadline(time.Now().Add(answerTimeout)), s.socket.CloseWrite()); err != nil {
+	if err := errors.Join(s.channel.SetDeadline(time.Now().Add(answerTimeout)), s.channel.Out.Close()); err != nil {
 		return err
 	}
-	if err := skipPast(s.socket, wire.Goodbye); err != nil {
+	if err := skipPast(s.channel, wire.Goodbye); err != nil {
 		return fmt.Errorf("the sandbox did not come to rest: %w", err)
 	}
 	return nil
@@ -89,7 +89,7 @@ func (s *Sandbox) Disconnect() {
 	if s.mux != nil {
 		_ = s.mux.Close() // never fails
 	}
-	_ = s.socket.Close() // it may be closed already
+	s.channel.Close()
 }
 
 // operation is a stream that ends with its context.

@@ -136,7 +136,7 @@ func (l *Launcher) launch(ctx context.Context, from origin, checkpoint string, m
 	if err := s.limit(api.Limits{CPUs: float64(max(2, from.Threads)), MemoryBytes: memoryBytes, Processes: maxProcesses}); err != nil {
 		return nil, err
 	}
-	if s.container, s.socket, err = gvisor.Start(ctx, launch); err != nil {
+	if s.container, s.channel, err = gvisor.Start(ctx, launch); err != nil {
 		return nil, err
 	}
 	return s, s.connect(ctx)

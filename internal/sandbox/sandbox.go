@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -39,7 +38,7 @@ type Sandbox struct {
 	group     *cgroup.Group
 	container *gvisor.Container
 
-	socket  *net.UnixConn
+	channel wire.Channel
 	mux     *yamux.Session
 	cells   *cellStream
 	mounted string // the digest of /mnt/servers

@@ -19,6 +19,8 @@ const (
 	stopGrace = 20 * time.Second
 	// startAllowance is how much of an interpreter's restart is not charged to the cell.
 	startAllowance = time.Minute
+	// watchDelay spares a quick cell the cost of being watched.
+	watchDelay     = 10 * time.Millisecond
 	memoryInterval = 50 * time.Millisecond
 )
 
@@ -69,10 +71,11 @@ func (e *execution) run(ctx context.Context, box *sandbox.Sandbox) api.Execution
 	})
 	if err == nil {
 		finished, watched := make(chan struct{}), make(chan int64, 1)
-		go func() { watched <- e.watch(ctx, box, backstop, finished) }()
+		watch := time.AfterFunc(watchDelay, func() { watched <- e.watch(ctx, box, backstop, finished) })
 		outcome, err = box.Follow(e.id, e.observer(deadline))
-		close(finished)
-		peak = <-watched
+		if close(finished); !watch.Stop() {
+			peak = <-watched
+		}
 	}
 	e.stop("") // so that the reason cannot change as it is read
 

@@ -141,7 +141,7 @@ func (s *session) wake(ctx context.Context) error {
 	record, _ := s.snapshot()
 	box, err := s.m.launcher.Wake(ctx, s.checkpoint(), record.Settings.Limits)
 	if err != nil {
-		return fmt.Errorf("waking session %s, which stays saved: %w", s.id, err)
+		return fmt.Errorf("waking session %s: %w", s.id, err)
 	}
 	// Memory that has run once is never run again: it could repeat tool calls.
 	return s.install(box, func() error {

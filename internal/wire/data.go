@@ -18,7 +18,7 @@ func (e SourceError) Unwrap() error { return e.Err }
 func SendData(w io.Writer, src io.Reader) error {
 	frame := make([]byte, headerBytes+chunkBytes)
 	for {
-		n, err := src.Read(frame[headerBytes:])
+		n, err := fill(frame[headerBytes:], src)
 		if n > 0 {
 			putHeader(frame, KindData, n)
 			if _, err := w.Write(frame[:headerBytes+n]); err != nil {
@@ -32,6 +32,16 @@ func SendData(w io.Writer, src io.Reader) error {
 			return SourceError{err}
 		}
 	}
+}
+
+// fill is io.ReadFull that returns src's own error, so that a short file and a broken one stay apart.
+func fill(p []byte, src io.Reader) (n int, err error) {
+	for n < len(p) && err == nil {
+		var more int
+		more, err = src.Read(p[n:])
+		n += more
+	}
+	return n, err
 }
 
 // DataReader reads what SendData sent. It gives io.ErrUnexpectedEOF if the

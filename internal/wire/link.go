@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
 	"time"
 
@@ -9,23 +10,44 @@ import (
 )
 
 // A channel outlives its yamux sessions, because a checkpoint taken in the
-// middle of a frame could not be resumed on another socket. The guest writes
-// Hello before each session. The host ends one by shutting down its sending
-// side; the guest then writes Goodbye and stays silent until it is restored.
+// middle of a frame could not be resumed on other pipes. The guest writes
+// Hello before each session. The host ends one by closing its sending
+// pipe; the guest then writes Goodbye and stays silent until it is restored.
 const (
 	Hello   = "\x00cubby guest 1: hello\x00"
 	Goodbye = "\x00cubby guest 1: goodbye\x00"
 )
 
-// Socket is one end of the channel.
-type Socket interface {
-	io.ReadWriter
+// The guest's ends of the channel, in PID 1.
+const (
+	GuestInFD  = 3
+	GuestOutFD = 4
+)
+
+// Channel is one end of a pair of pipes. It is not a socket, because a
+// checkpoint keeps a host socket's descriptor number, which a restore may not match.
+type Channel struct{ In, Out Pipe }
+
+// Pipe is the part of an *os.File that a Channel uses.
+type Pipe interface {
+	io.ReadWriteCloser
 	SetDeadline(time.Time) error
 }
 
-// Multiplex starts a session on socket. Closing the session leaves the socket
+func (c Channel) Read(p []byte) (int, error)  { return c.In.Read(p) }
+func (c Channel) Write(p []byte) (int, error) { return c.Out.Write(p) }
+
+// SetDeadline sets that of both pipes.
+func (c Channel) SetDeadline(t time.Time) error {
+	return errors.Join(c.In.SetDeadline(t), c.Out.SetDeadline(t))
+}
+
+// Close closes whichever pipes are still open.
+func (c Channel) Close() { _, _ = c.In.Close(), c.Out.Close() }
+
+// Multiplex starts a session on channel. Closing the session leaves the channel
 // open, with its deadline in the past.
-func Multiplex(socket Socket, isHost bool) (*yamux.Session, error) {
+func Multiplex(channel Channel, isHost bool) (*yamux.Session, error) {
 	config := yamux.DefaultConfig()
 	config.EnableKeepAlive = false // an idle sandbox must use no CPU
 	config.AcceptBacklog = MaxToolCalls
@@ -34,15 +56,15 @@ func Multiplex(socket Socket, isHost bool) (*yamux.Session, error) {
 	config.StreamOpenTimeout = 0
 	config.LogOutput = io.Discard
 	if isHost {
-		return yamux.Client(&link{Socket: socket}, config)
+		return yamux.Client(&link{Channel: channel}, config)
 	}
-	return yamux.Server(&link{Socket: socket}, config)
+	return yamux.Server(&link{Channel: channel}, config)
 }
 
 // link joins the two writes in which yamux sends a small frame. Each write
 // wakes the other side, which is most of the cost of a round trip.
 type link struct {
-	Socket
+	Channel
 	held    []byte // a header whose body comes next
 	bodyDue bool
 }
@@ -57,11 +79,11 @@ func (l *link) Write(p []byte) (int, error) {
 	if l.bodyDue {
 		l.bodyDue = false
 		if len(l.held) == 0 {
-			return l.Socket.Write(p)
+			return l.Channel.Write(p)
 		}
 		frame := append(l.held, p...)
 		l.held = frame[:0]
-		if _, err := l.Socket.Write(frame); err != nil {
+		if _, err := l.Channel.Write(frame); err != nil {
 			return 0, err
 		}
 		return len(p), nil
@@ -74,7 +96,7 @@ func (l *link) Write(p []byte) (int, error) {
 			return len(p), nil
 		}
 	}
-	return l.Socket.Write(p)
+	return l.Channel.Write(p)
 }
 
 func (l *link) Close() error { return l.SetDeadline(time.Unix(1, 0)) }

@@ -6,13 +6,12 @@ import os
 import sys
 from typing import Any
 
-from sandbox import _client
-
 from cubby_kernel import charts, failures, interrupts, values
 from cubby_kernel.awaiting import Evaluator
 from cubby_kernel.channel import channel
 from cubby_kernel.shell import Shell
 from cubby_kernel.source import compile_cell
+from sandbox import _client
 
 _BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 
@@ -40,15 +39,19 @@ class Runner:
             outcome |= interrupts.interruptibly(lambda: self._execute(namespace, cell, name))
         except BaseException as error:
             outcome |= failures.describe(error)
-        with contextlib.suppress(BaseException):
+        try:
             interrupts.interruptibly(lambda: _flush(namespace))
+        except BaseException as error:  # interrupted while stuck on a pipe
+            outcome = failures.describe(error) | outcome
         if not channel.is_open:  # the cell forked, and this is the child
             os._exit(outcome.get("exit_code", 0))
         charts.close_all()
         outcome["displays_dropped"] = channel.dropped_displays
         return outcome
 
-    def _execute(self, namespace: dict[str, Any], cell: dict[str, Any], name: str) -> dict[str, Any]:
+    def _execute(
+        self, namespace: dict[str, Any], cell: dict[str, Any], name: str
+    ) -> dict[str, Any]:
         code = compile_cell(cell["code"], name, self._shell.transform_cell)
         if "inputs" in cell:
             namespace["inputs"] = cell["inputs"]
@@ -83,5 +86,5 @@ def _flush(namespace: dict[str, Any]) -> None:
         try:
             if file is not None:
                 file.flush()
-        except (OSError, ValueError):  # full or closed; its owner finds out at the next write
+        except (OSError, ValueError, AttributeError):  # its owner finds out at the next write
             continue

@@ -13,6 +13,7 @@ LOG = 0xFB
 
 _FD = 3
 _HEADER = struct.Struct(">BI")
+_decode = json.JSONDecoder().raw_decode
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -44,7 +45,7 @@ class Channel:
         header = self._reader.read(_HEADER.size)
         if len(header) < _HEADER.size:
             return None
-        cell: dict[str, Any] = json.loads(self._reader.read(_HEADER.unpack(header)[1]))
+        cell: dict[str, Any] = _decode(self._reader.read(_HEADER.unpack(header)[1]).decode())[0]
         return cell
 
     def send(self, kind: int, message: object) -> None:

@@ -5,8 +5,9 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from cubby_hooks import after_import
 from IPython.core.display_functions import publish_display_data
+
+from cubby_hooks import after_import
 
 BACKEND = "module://cubby_kernel.backend"
 

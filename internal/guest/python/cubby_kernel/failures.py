@@ -5,9 +5,8 @@ import itertools
 import traceback
 from typing import Any
 
-from sandbox import _client
-
 from cubby_kernel.values import clip
+from sandbox import _client
 
 _MESSAGE_BYTES = 4 << 10
 _TRACEBACK_BYTES = 8 << 10
@@ -79,6 +78,8 @@ def _format(error: BaseException) -> str:
             part.__context__ = None  # a library's own business
         if part.__cause__ and not any(map(_is_users, part.__cause__.stack)):
             part.__cause__.stack.clear()
+            if str(part.__cause__) == str(part):
+                part.__cause__ = None
         linked = [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or ())]
         pending.extend(filter(None, linked))
     return "".join(report.format())
@@ -88,8 +89,9 @@ def _shorten(stack: traceback.StackSummary) -> list[traceback.FrameSummary]:
     """Keep users' frames, and of each run of library frames only the deepest."""
     kept: list[traceback.FrameSummary] = []
     visible = (frame for frame in stack if not _is_runtime(frame))
-    for is_users, frames in itertools.groupby(visible, _is_users):
-        kept.extend(frames if is_users else list(frames)[-1:])
+    for is_users, group in itertools.groupby(visible, _is_users):
+        frames = list(group)
+        kept.extend(frames if is_users else frames[-1:])
     # Made anew without columns, which would print as rows of carets.
     return [traceback.FrameSummary(f.filename, f.lineno, f.name) for f in kept]
 

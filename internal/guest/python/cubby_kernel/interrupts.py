@@ -1,5 +1,6 @@
 """Signals from PID 1, which become exceptions in users' code and nowhere else."""
 
+import _signal  # type: ignore[import-not-found]
 import signal
 from collections.abc import Callable
 from types import FrameType
@@ -8,6 +9,7 @@ from typing import TypeVar
 from cubby_kernel.channel import Channel, channel
 
 _T = TypeVar("_T")
+_SIGNALS = (signal.SIGINT, signal.SIGUSR1)
 
 
 def interruptibly(work: Callable[[], _T]) -> _T:
@@ -17,8 +19,9 @@ def interruptibly(work: Callable[[], _T]) -> _T:
 
 def listen() -> None:
     """Take back the signals, if an earlier cell set handlers of its own."""
-    for number in (signal.SIGINT, signal.SIGUSR1):
-        if signal.getsignal(number) is not _handle:
+    for number in _SIGNALS:
+        # signal.getsignal tries to make an enum of the answer, which takes longer than a cell.
+        if _signal.getsignal(number) is not _handle:
             signal.signal(number, _handle)
     channel.postponed = None
 

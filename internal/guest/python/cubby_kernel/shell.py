@@ -43,10 +43,11 @@ class Publisher(DisplayPublisher):
 class Shell(InteractiveShell):
     # pandas looks for this to tell a notebook from a terminal, where it would hide columns.
     kernel = None
+    display_formatter: Any  # IPython declares it optional
 
     def system(self, cmd: str) -> None:
         sys.stdout.flush()
-        command = self.var_expand(cmd, depth=1)
+        command = self.var_expand(cmd, depth=1)  # type: ignore[no-untyped-call]
         self.user_ns["_exit_code"] = subprocess.call(["/bin/bash", "-c", command])
 
     def enable_gui(self, gui: str | None = None) -> None:
@@ -64,6 +65,8 @@ class Shell(InteractiveShell):
     def display_if_visual(self, value: object) -> None:
         """Display a last expression whose text would say nothing, such as a picture."""
         kind = type(value)
+        if kind.__module__ == "builtins":
+            return
         methods: tuple[str, ...] = _IMAGE_METHODS
         if kind.__repr__ is object.__repr__:
             methods += _OTHER_METHODS
