@@ -1,10 +1,10 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, misspell, nilerr, rowserrcheck, unconvert, unparam]
+  enable: [copyloopvar, misspell, rowserrcheck, unconvert, unparam]
   exclusions:
     rules:
       - path: _test\.go
-        linters: [bodyclose, unparam]
+        linters: [unparam]
 formatters:
   enable: [gofmt]

@@ -10,6 +10,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -56,6 +57,9 @@ func Run() error {
 	}
 	// Waking a second thread costs more under gVisor than it could save.
 	runtime.GOMAXPROCS(1)
+	// gVisor passes on the host's signals, and a service manager may send one to
+	// every process of a server that is about to save us. Ignore would be inherited.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGHUP, unix.SIGINT)
 	unix.CloseOnExec(wire.GuestInFD)
 	unix.CloseOnExec(wire.GuestOutFD)
 	in, inErr := newRawFile(wire.GuestInFD, "channel")
