@@ -15,6 +15,7 @@ type Request struct {
 	TimeoutMS    *int64          `json:"timeout_ms,omitempty" doc:"Tool time counts; time in the queue does not."`
 	Inputs       json.RawMessage `json:"inputs,omitempty" doc:"Any JSON, bound to the variable inputs (in bash, as text)."`
 	OutputSchema json.RawMessage `json:"output_schema,omitempty" doc:"A JSON Schema for the last expression, which then comes back as output. {} takes anything."`
+	Final        bool            `json:"final,omitempty" doc:"In an ephemeral session: end as a script does, and take no more cells. A one-shot run always does."`
 }
 
 // OneShotRequest is a Request for a fresh sandbox that is gone afterwards.

@@ -39,7 +39,7 @@ func (c *Client) Stream(ctx context.Context, session string, request api.Request
 	for {
 		line, err := lines.ReadBytes('\n')
 		if err != nil {
-			return result, fmt.Errorf("the connection ended before the execution did: %w", err)
+			return result, fmt.Errorf("the connection ended before the execution did (%w); the server may have been killed, so check what the code did before you run it again", err)
 		}
 		field, value, _ := bytes.Cut(bytes.TrimSpace(line), []byte(": "))
 		switch {

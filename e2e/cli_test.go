@@ -42,6 +42,9 @@ func TestRun(t *testing.T) {
 		s.write(name, content)
 		equal(t, name, s.ok("run", name), "é\n")
 	}
+	s.program = []string{"bash", "-c", `"$0" "$@" | head -1; exit "${PIPESTATUS[0]}"`, binary()}
+	equal(t, "a reader that leaves", s.run("run", "-c", "while True: print(1)"), outcome{stdout: "1\n", code: 141})
+	s.program = []string{binary()}
 	equal(t, "sessions left by runs", s.ok("sessions", "list", "--json"), "{\n  \"items\": [],\n  \"next\": null\n}\n")
 }
 

@@ -108,7 +108,7 @@ func TestMemoryLimitStopsTheCulprit(t *testing.T) {
 
 func TestDiskLimitCoversEveryPlaceOnDisk(t *testing.T) {
 	b := start(t).session(api.SessionOptions{Image: "slim", Limits: &api.LimitOptions{DiskBytes: new(int64(32 << 20))}})
-	for _, path := range []string{"big", "/tmp/big", "/var/tmp/big"} {
+	for _, path := range []string{"big", "/tmp/big", "/var/tmp/big", "/dev/shm/big"} {
 		contains(t, "stderr", b.expect(api.StatusError, bash("head -c 64M /dev/zero > "+path)).Stderr, "No space left")
 		b.sh("rm " + path)
 	}

@@ -148,6 +148,24 @@ func TestMissingValuesEncode(t *testing.T) {
 	equal(t, "output", string(e.Output), `[{"v":1.5,"d":"2030-01-02T00:00:00"},{"v":null,"d":null},{"v":"-Infinity","d":null}]`)
 	contains(t, "result", *e.Result, "NaN", "-inf", "NaT")
 	contains(t, "the display", string(e.Displays[0]["text/html"]), "table")
+
+	output := func(code string) string {
+		e := b.send(api.Request{Code: code, OutputSchema: json.RawMessage("{}")})
+		if e.Error != nil {
+			return e.Error.Name
+		}
+		return string(e.Output) + e.Stderr
+	}
+	for code, want := range map[string]string{
+		"pd.Series([2021, 2023, 2023]).value_counts()":          `{"2023":2,"2021":1}`,
+		"pd.Series([5, 6])":                                     "[5,6]",
+		"pd.DataFrame({'y': [7], 'v': [1]}).groupby('y').sum()": `[{"y":7,"v":1}]`,
+		"pd.DataFrame({'y': [7]}).set_index('y', drop=False)":   `[{"y":7}]`,
+		"pd.concat([df, df], axis=1)":                           "OutputContractError",
+		"{1: 2, '1': 3}":                                        "OutputContractError",
+	} {
+		equal(t, code, output(code), want)
+	}
 }
 
 // charts returns the PNGs of an execution, which must all decode.

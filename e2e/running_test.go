@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -16,6 +17,7 @@ func TestTimeoutStopsTheCode(t *testing.T) {
 		"while True: pass",
 		"import asyncio\nawait asyncio.sleep(600)",
 		"!sleep 600",
+		"import os; os.system('sleep 600')\nkept = 'the next line ran'",
 		"import time\ntry: time.sleep(600)\nexcept BaseException: pass",
 	} {
 		e := b.expect(api.StatusTimeout, within(300, python(code)))
@@ -32,6 +34,69 @@ func TestTimeoutStopsTheCode(t *testing.T) {
 	next := b.py("open('kept.txt').read(), 'kept' in globals()")
 	equal(t, "what is left", *next.Result, "('here', False)")
 	equal(t, "state_lost, said again", next.StateLost, false)
+}
+
+func TestTimeoutStopsTheCellsThreadsAndTasks(t *testing.T) {
+	b := start(t, withDemo(t)).session(slim)
+	b.py(`import asyncio, threading, time
+from concurrent.futures import ThreadPoolExecutor
+from servers.demo import echo, sleep
+ticks = {"earlier": 0, "thread": 0, "task": 0}
+def tick(name):
+    while True: ticks[name] += 1; time.sleep(0.01)
+async def tick_async():
+    while True: ticks["task"] += 1; await asyncio.sleep(0.01)
+threading.Thread(target=tick, args=["earlier"]).start()`)
+	b.expect(api.StatusTimeout, within(500, python("threading.Thread(target=tick, args=['thread']).start()\nasyncio.create_task(tick_async())\nawait asyncio.sleep(600)")))
+	b.gives("before = dict(ticks); await asyncio.sleep(0.3); [name for name in ticks if ticks[name] > before[name]], min(before.values()) > 0", "(['earlier'], True)")
+
+	b.expect(api.StatusTimeout, within(500, python("with ThreadPoolExecutor(2) as pool: [f.result() for f in [pool.submit(sleep, 0.2) for _ in range(500)]]")))
+	if late := b.py("time.sleep(1)").Calls; len(late) > 2 {
+		t.Errorf("%d calls were made after the timeout", len(late))
+	}
+
+	b.sh(`(until [ -e go ]; do sleep 0.05; done; python -c "from servers.demo import echo; echo('late')"; touch done) &`)
+	b.put("go", "")
+	eventually(t, "the background call is made", func() bool { return len(must(b.Files(t.Context(), b.id, ""))) == 2 })
+	contains(t, "the next cell's calls", asJSON(b.py("1").Calls), "late")
+}
+
+func TestRedirectionsEndWithTheirCell(t *testing.T) {
+	b := start(t).session(slim)
+	for _, code := range []string{
+		`sys.stdout = io.TextIOWrapper(sys.stdout.buffer)`, `sys.stdout = io.TextIOWrapper(sys.stdout.detach())`, `sys.stdout.close()`,
+	} {
+		equal(t, code, b.py("import io, sys; "+code+"; print(1)").Stdout+b.py("print(2)").Stdout, "1\n2\n")
+	}
+	b.raises("sys.stdout = open('log', 'w'); print('in'); 1/0", "ZeroDivisionError")
+	equal(t, "stdout, and the file", b.py("print('out')").Stdout+b.get("log"), "out\nin\n")
+
+	e := b.expect(api.StatusOK, bash("exec > >(tee run.log) 2>&1; echo hello"))
+	equal(t, "stdout, and changes", e.Stdout+changes(e), "hello\ncreated run.log 6")
+	b.sh("exec > quiet.log 2>&1")
+	equal(t, "the next cell's stdout", b.sh("echo back"), "back\n")
+}
+
+func TestOneShotRunsEndAsScriptsDo(t *testing.T) {
+	c := start(t)
+	once := func(request api.Request) api.Execution {
+		return must(c.ExecuteOnce(t.Context(), api.OneShotRequest{Request: request, SessionOptions: slim}))
+	}
+	e := once(python(`import atexit, csv, threading, zipfile
+w = csv.writer(open("o.csv", "w")); w.writerow([1, 2])
+z = zipfile.ZipFile("a.zip", "w"); z.writestr("a", "b")
+atexit.register(print, "exit"); threading.Timer(0.2, print, ["thread"]).start()`))
+	equal(t, "output and files", e.Stdout+e.Stderr+changes(e), "thread\nexit\ncreated a.zip 101; created o.csv 5")
+	e = once(bash("trap 'echo bye' EXIT; (exit 4)"))
+	equal(t, "the trap, and the exit code", fmt.Sprint(e.Stdout, *e.ExitCode), "bye\n4")
+
+	final := api.Request{Code: "1", Final: true}
+	_, err := c.Execute(t.Context(), c.session(slim).id, final)
+	refused(t, err, api.InvalidRequest, "ephemeral")
+	b := c.session(api.SessionOptions{Image: "slim", Ephemeral: true})
+	b.expect(api.StatusOK, final)
+	_, err = c.Execute(t.Context(), b.id, python("1"))
+	refused(t, err, api.Conflict, "final cell")
 }
 
 func TestTimeoutKeepsOutputAndNamesTheLine(t *testing.T) {
@@ -69,6 +134,7 @@ func TestStdinIsAtItsEnd(t *testing.T) {
 func TestSyncAndAsyncBothWork(t *testing.T) {
 	b := start(t, withDemo(t)).session(slim)
 	b.gives("import asyncio; asyncio.run(asyncio.sleep(0, 4))", "4")
+	b.gives("asyncio.get_event_loop().run_until_complete(asyncio.sleep(0, 4))", "4")
 	b.gives("await asyncio.sleep(0, 4)", "4")
 	b.gives("(await asyncio.sleep(0, 1)) + asyncio.run(asyncio.sleep(0, 3))", "4")
 	b.py("await asyncio.sleep(0); task = asyncio.create_task(asyncio.sleep(0.01, 'later'))")
@@ -134,6 +200,10 @@ func TestShellKeepsItsState(t *testing.T) {
 	equal(t, "stderr", e.Stderr, "no\n")
 	equal(t, "state_lost", e.StateLost, false)
 	b.expect(api.StatusError, bash("set -e; false; echo unreachable"))
+	for _, ending := range []string{"exit 1", "set -e; false", "sleep 600"} {
+		e = b.send(within(1000, bash("trap 'echo bye' EXIT; "+ending)))
+		equal(t, ending+": the cell's own trap, and state_lost", fmt.Sprint(e.Stdout, e.StateLost), "bye\nfalse")
+	}
 	equal(t, "stdout", b.sh("false; f $A; pwd"), "f1\n/workspace/sub\n")
 }
 

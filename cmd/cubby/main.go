@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,6 +18,7 @@ const (
 	// exitRunFailed tells a failure of `cubby run` itself from the exit codes of most code.
 	exitRunFailed   = 125
 	exitInterrupted = 130
+	exitBrokenPipe  = 141
 )
 
 // exitCode is an error that has been reported, and only sets the exit code.
@@ -67,10 +69,16 @@ Environment:
 }
 
 // note speaks for Cubby, on stderr.
-func note(format string, args ...any) { fmt.Fprintf(os.Stderr, "cubby: "+format+"\n", args...) }
+func note(format string, args ...any) { fmt.Fprint(os.Stderr, noteText(format, args...)) }
 
-func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
+func noteText(format string, args ...any) string {
+	return "cubby: " + fmt.Sprintf(format, args...) + "\n"
+}
+
+func printJSON(value any) error { return writeJSON(os.Stdout, value) }
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,7 +43,17 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return f.run(cmd.Context(), request)
+			// With SIGPIPE caught, a reader that has gone ends the run tidily.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			ctx, cancel := context.WithCancel(cmd.Context())
+			defer cancel()
+			terminal := &terminal{spool: &spool{onFailure: cancel}}
+			err = f.run(ctx, request, terminal)
+			failure := terminal.close()
+			if errors.Is(failure, syscall.EPIPE) {
+				return exitCode(exitBrokenPipe)
+			}
+			return cmp.Or(failure, err)
 		},
 	}
 	f.register(cmd)
@@ -68,6 +82,7 @@ func (f *runFlags) request(args []string, hasCode bool) (request api.Request, er
 			return request, err
 		}
 	}
+	request.Final = f.session == ""
 	if f.timeout != "" {
 		text := f.timeout
 		if _, err := strconv.ParseFloat(text, 64); err == nil {
@@ -97,7 +112,7 @@ func (f *runFlags) request(args []string, hasCode bool) (request api.Request, er
 	return request, nil
 }
 
-func (f *runFlags) run(ctx context.Context, request api.Request) error {
+func (f *runFlags) run(ctx context.Context, request api.Request, terminal *terminal) error {
 	c, release, err := connect(ctx, f.configFlags, image.Names()[0])
 	if err != nil {
 		return err
@@ -120,7 +135,6 @@ func (f *runFlags) run(ctx context.Context, request api.Request) error {
 	}
 
 	// Hanging up interrupts this cell alone, even while it waits behind another command's.
-	terminal := &terminal{}
 	var result api.Execution
 	if f.asJSON {
 		result, err = c.Execute(ctx, session.ID, request)
@@ -134,12 +148,14 @@ func (f *runFlags) run(ctx context.Context, request api.Request) error {
 		return err
 	}
 	if f.asJSON {
-		err = printJSON(result)
+		var text strings.Builder
+		err = writeJSON(&text, result)
+		terminal.print(os.Stdout, text.String())
 	} else {
 		terminal.conclude(result, f.out != "")
 	}
 	if f.out != "" {
-		err = errors.Join(err, save(ctx, c, result, f.out))
+		err = errors.Join(err, save(ctx, c, result, f.out, terminal.note))
 	}
 	if err != nil || result.ExitCode == nil {
 		return err

@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"strings"
 
@@ -11,14 +10,17 @@ import (
 )
 
 // terminal shows an execution as it happens: what the code says on stdout, and the rest on stderr.
-type terminal struct{ midLine bool }
+type terminal struct {
+	*spool
+	midLine bool
+}
 
 func (t *terminal) show(event client.Event) {
 	if event.Stdout != "" {
-		fmt.Print(event.Stdout)
+		t.print(os.Stdout, event.Stdout)
 		t.midLine = !strings.HasSuffix(event.Stdout, "\n")
 	}
-	fmt.Fprint(os.Stderr, event.Stderr)
+	t.print(os.Stderr, event.Stderr)
 	var text string
 	if _, _, isChart := chartIn(event.Display); !isChart && json.Unmarshal(event.Display["text/plain"], &text) == nil {
 		t.printLine(text)
@@ -27,11 +29,13 @@ func (t *terminal) show(event client.Event) {
 
 func (t *terminal) printLine(text string) {
 	if t.midLine {
-		fmt.Println()
+		text = "\n" + text
 	}
-	fmt.Println(text)
+	t.print(os.Stdout, text+"\n")
 	t.midLine = false
 }
+
+func (t *terminal) note(format string, args ...any) { t.print(os.Stderr, noteText(format, args...)) }
 
 func (t *terminal) conclude(result api.Execution, savesCharts bool) {
 	if result.Result != nil {
@@ -40,14 +44,14 @@ func (t *terminal) conclude(result api.Execution, savesCharts bool) {
 	for _, record := range result.Logs {
 		// Other loggers write to stderr by themselves.
 		if record.Logger == "sandbox" {
-			fmt.Fprintln(os.Stderr, strings.TrimSpace(record.Level+" "+record.Message+" "+string(record.Fields)))
+			t.print(os.Stderr, strings.TrimSpace(record.Level+" "+record.Message+" "+string(record.Fields))+"\n")
 		}
 	}
 	if failure := result.Error; failure != nil && !isPlainExit(failure) {
-		fmt.Fprint(os.Stderr, failure.Traceback)
+		t.print(os.Stderr, failure.Traceback)
 	}
 	if result.StateLost && result.Status != api.StatusCrashed {
-		note("the session's earlier variables are gone")
+		t.note("the session's earlier variables are gone")
 	}
 	charts := 0
 	for _, display := range result.Displays {
@@ -56,7 +60,7 @@ func (t *terminal) conclude(result api.Execution, savesCharts bool) {
 		}
 	}
 	if charts > 0 && !savesCharts {
-		note("the code drew %d chart(s); save them with --out DIR", charts)
+		t.note("the code drew %d chart(s); save them with --out DIR", charts)
 	}
 }
 

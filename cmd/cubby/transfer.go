@@ -54,7 +54,7 @@ func chartIn(display api.Display) (content []byte, extension string, ok bool) {
 
 // save writes an execution's files and charts under dir. The names are the
 // guest's choice, so they go through a Root, which they cannot leave.
-func save(ctx context.Context, c *client.Client, result api.Execution, dir string) error {
+func save(ctx context.Context, c *client.Client, result api.Execution, dir string, note func(string, ...any)) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err

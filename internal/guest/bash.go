@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cubby/cubby/internal/wire"
 )
 
@@ -36,7 +38,7 @@ func (bashDialect) greeting() string {
 	// Bash reads stdin a byte at a time, so the prelude comes from a file.
 	script := runDir + "/prelude.sh"
 	_ = os.WriteFile(script, []byte(shellPrelude), 0o644) // if this fails, the shell says so
-	return fmt.Sprintf("exec %d>&0; . %s %s\n", reportFD, script, shellState) + report("ready")
+	return fmt.Sprintf("exec %d>&0 201>&1 202>&2; . %s %s\n", reportFD, script, shellState) + report("ready")
 }
 
 // report is a line of its own, since some errors make bash drop the rest of a line.
@@ -55,7 +57,11 @@ func (bashDialect) send(control io.Writer, cell wire.Cell) error {
 	if err := os.WriteFile(cellScript, []byte(cell.Code), 0o644); err != nil {
 		return err
 	}
-	commands += fmt.Sprintf("builtin . %s </dev/null %d>&-\n", cellScript, reportFD)
+	// Redirecting from copies of the streams makes a cell's own `exec >log` end with it.
+	commands += fmt.Sprintf("builtin . %s </dev/null >&201 2>&202 %d>&- 201>&- 202>&-\n", cellScript, reportFD)
+	if cell.Final {
+		commands += "builtin exit\n"
+	}
 	_, err := io.WriteString(control, commands+report(cell.ID))
 	return err
 }
@@ -77,6 +83,8 @@ func (bashDialect) exitKeptState() bool {
 	info, err := os.Stat(shellState)
 	return err == nil && info.Size() > 0
 }
+
+func (bashDialect) stopSignal() unix.Signal { return unix.SIGINT }
 
 func (bashDialect) askWhere(*child) {}
 

@@ -73,6 +73,9 @@ func (g *guest) runCell(host io.Writer, cell wire.Cell, stop <-chan struct{}) wi
 		in = g.bash
 	}
 	outcome := g.execute(in, host, cell, stop)
+	if cell.Bash && in.process != nil {
+		awaitOffspringAtRest(in.process.pid, g.elders)
+	}
 	// Most cells leave nothing unread, and one call says so in place of three.
 	unread := anyReadable(in.stdout.readFD, in.stderr.readFD, g.changes.inotify)
 	if unread {
@@ -169,7 +172,7 @@ var stopSteps = []struct {
 	act   func(in *interpreter, elders map[int]bool)
 }{
 	{0, func(in *interpreter, elders map[int]bool) {
-		in.process.signal(unix.SIGINT)
+		in.process.signal(in.stopSignal())
 		signalOffspring(in.process.pid, elders, unix.SIGINT)
 	}},
 	{400 * time.Millisecond, func(in *interpreter, elders map[int]bool) {

@@ -27,6 +27,7 @@ const (
 	workspace = "/workspace"
 	runDir    = "/run/cubby"      // in memory, so that it works on a full disk
 	userDir   = "/run/cubby/user" // the part of it that interpreters write to
+	sharedDir = "/var/shm"        // /dev/shm leads here, to disk
 
 	// orphanLifetime is how long a sandbox that no session owns outlives its server.
 	orphanLifetime = time.Minute
@@ -86,6 +87,10 @@ func Run() error {
 
 func newGuest() (*guest, error) {
 	if err := errors.Join(os.MkdirAll(userDir, 0o755), os.Chown(userDir, userID, userID), os.MkdirAll(serversDir, 0o755)); err != nil {
+		return nil, err
+	}
+	// In memory, what it held could be freed by killing no process, and the host would end the sandbox.
+	if err := errors.Join(os.Mkdir(sharedDir, 0), os.Chmod(sharedDir, os.ModeSticky|0o777), os.RemoveAll("/dev/shm"), os.Symlink(sharedDir, "/dev/shm")); err != nil {
 		return nil, err
 	}
 	g := &guest{children: newChildren()}

@@ -24,6 +24,8 @@ type dialect interface {
 	explainExit(process *child, cell wire.Cell) wire.Outcome
 	// exitKeptState reports whether the next process takes over the last one's variables.
 	exitKeptState() bool
+	// stopSignal is the first that a cell is asked to stop with.
+	stopSignal() unix.Signal
 	// askWhere makes a stuck process note the line that it is on, for explainExit.
 	askWhere(process *child)
 }

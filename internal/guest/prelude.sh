@@ -6,9 +6,9 @@
 
 __cubby_state=$1
 
-__cubby_save() {
+__cubby_state_text() {
+  local - __cubby_name IFS=$'\n'
   set +eux
-  local __cubby_name IFS=$'\n'
   for __cubby_name in $(compgen -v); do
     case $__cubby_name in
       __cubby_* | BASH* | COMP_WORDBREAKS | DIRSTACK | EPOCH* | EUID | FUNCNAME | GROUPS | HISTCMD | IFS) ;;
@@ -21,10 +21,20 @@ __cubby_save() {
   printf 'cd -- %q\n' "$PWD"
 }
 
+__cubby_save() {
+  [[ $BASHPID != "$$" ]] || __cubby_state_text >|"$__cubby_state"
+} 2>/dev/null
+
 if [[ -s $__cubby_state ]]; then
   . "$__cubby_state" </dev/null >/dev/null 2>&1
   : >"$__cubby_state"
 fi
 
-trap '{ __cubby_save >|"$__cubby_state"; } 2>/dev/null' EXIT
+# A cell may take the EXIT trap for itself, so each usual way out saves too.
+exit() {
+  { local __cubby_status=$? && __cubby_save; } 2>/dev/null
+  builtin exit "${1-$__cubby_status}"
+}
+trap '{ __cubby_save; } 2>/dev/null' EXIT
+trap '{ [[ $- != *e* ]] || __cubby_save; } 2>/dev/null' ERR
 trap 'exit 130' INT

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"strconv"
 	"strings"
@@ -45,11 +46,15 @@ func processIDs() map[int]bool {
 
 type processStat struct {
 	parent   int
+	runnable bool
 	cpu      time.Duration // its own and its reaped children's
 	rssBytes int64
 }
 
-const clockTick = 10 * time.Millisecond
+const (
+	clockTick    = 10 * time.Millisecond
+	restPatience = 250 * time.Millisecond
+)
 
 func statProcess(pid int) (processStat, bool) {
 	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
@@ -66,6 +71,7 @@ func statProcess(pid int) (processStat, bool) {
 		return n
 	}
 	return processStat{
+		runnable: fields[0] == "R" || fields[0] == "D",
 		parent:   int(field(4)),
 		cpu:      time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick,
 		rssBytes: field(24) * int64(os.Getpagesize()),
@@ -82,10 +88,9 @@ func statProcesses() map[int]processStat {
 	return stats
 }
 
-// signalOffspring signals the processes that the current cell started, and
-// reports whether there were any. Background jobs of earlier cells, and
-// whatever those start, are left alone.
-func signalOffspring(interpreter int, elders map[int]bool, sig syscall.Signal) bool {
+// offspring returns the processes that the current cell started. Background
+// jobs of earlier cells, and whatever those start, are not among them.
+func offspring(interpreter int, elders map[int]bool) map[int]processStat {
 	stats := statProcesses()
 	isOffspring := func(pid int) bool {
 		for range len(stats) {
@@ -98,12 +103,34 @@ func signalOffspring(interpreter int, elders map[int]bool, sig syscall.Signal) b
 		}
 		return false
 	}
-	found := false
-	for pid := range stats {
-		if pid != interpreter && isOffspring(pid) {
-			found = true
-			_ = unix.Kill(pid, sig) // it may have exited since
-		}
-	}
+	found := maps.Clone(stats)
+	maps.DeleteFunc(found, func(pid int, _ processStat) bool { return pid == interpreter || !isOffspring(pid) })
 	return found
+}
+
+// signalOffspring reports whether there were any.
+func signalOffspring(interpreter int, elders map[int]bool, sig syscall.Signal) bool {
+	found := offspring(interpreter, elders)
+	for pid := range found {
+		_ = unix.Kill(pid, sig) // it may have exited since
+	}
+	return len(found) > 0
+}
+
+// awaitOffspringAtRest gives what a shell did not wait for, such as the tee in
+// `exec > >(tee log)`, a moment to finish or to block.
+func awaitOffspringAtRest(shell int, elders map[int]bool) {
+	pids := processIDs()
+	maps.DeleteFunc(pids, func(pid int, _ bool) bool { return pid == shell || elders[pid] })
+	if len(pids) == 0 {
+		return
+	}
+	for deadline, calm := time.Now().Add(restPatience), 0; calm < 3 && time.Now().Before(deadline); calm++ {
+		for _, stat := range offspring(shell, elders) {
+			if stat.runnable {
+				calm = 0
+			}
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
 }

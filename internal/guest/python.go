@@ -53,6 +53,9 @@ func (pythonDialect) receive(control *bufio.Reader) (message, error) {
 
 func (pythonDialect) exitKeptState() bool { return false }
 
+// stopSignal is _STOP in the kernel's interrupts.py.
+func (pythonDialect) stopSignal() unix.Signal { return 40 }
+
 func (pythonDialect) askWhere(process *child) { process.signal(unix.SIGUSR2) }
 
 var cellFrame = regexp.MustCompile(`File "(<cell-\d+>)", line (\d+) in (\S+)`)

@@ -19,7 +19,6 @@ const (
 	// Memory-backed file systems. What they hold counts as the sandbox's memory.
 	runSize     = "size=64m"
 	serversSize = "size=128m"
-	shmSize     = "size=1g"
 )
 
 // Disks are the file systems of a container. A restore needs the same as its checkpoint had.
@@ -46,8 +45,8 @@ func spec(diskBytes int64) specs.Spec {
 	capabilities := []string{
 		"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_RESOURCE",
 	}
-	tmpfs := func(path, mode, size string) specs.Mount {
-		return specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: path, Options: []string{"nosuid", "nodev", mode, size}}
+	tmpfs := func(path, size string) specs.Mount {
+		return specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: path, Options: []string{"nosuid", "nodev", "mode=755", size}}
 	}
 	return specs.Spec{
 		Version:  specs.Version,
@@ -68,9 +67,8 @@ func spec(diskBytes int64) specs.Spec {
 		},
 		Mounts: []specs.Mount{
 			{Type: "erofs", Source: here + "/guest.erofs", Destination: "/opt/cubby", Options: []string{"ro"}},
-			tmpfs("/run", "mode=755", runSize),
-			tmpfs("/mnt", "mode=755", serversSize),
-			tmpfs("/dev/shm", "mode=1777", shmSize),
+			tmpfs("/run", runSize),
+			tmpfs("/mnt", serversSize),
 		},
 		Linux: &specs.Linux{},
 	}

@@ -3,7 +3,6 @@ package session
 import (
 	"encoding/json"
 	"sync"
-	"time"
 
 	"github.com/cubby/cubby/api"
 	"github.com/cubby/cubby/internal/wire"
@@ -11,13 +10,10 @@ import (
 
 // What one execution keeps. The rest is counted in its truncated.
 const (
-	maxDisplays      = 100
-	maxDisplayBytes  = 32 << 20
-	maxLogs          = 1000
-	maxLogBytes      = 1 << 20
-	maxCalls         = 10_000
-	maxArgumentBytes = 1 << 20
-	maxCallNameBytes = 512
+	maxDisplays     = 100
+	maxDisplayBytes = 32 << 20
+	maxLogs         = 1000
+	maxLogBytes     = 1 << 20
 	// maxStreamedBytes is how much of stdout, and of stderr, is sent as it comes. The tail follows at the end.
 	maxStreamedBytes = 1 << 20
 )
@@ -37,21 +33,15 @@ type collector struct {
 	stdout, stderr outputStream
 	displays       []api.Display
 	logs           []api.LogRecord
-	calls          []*call
 	dropped        api.Truncation
 
-	displayBytes, logBytes, argumentBytes int
+	displayBytes, logBytes int
 }
 
 type outputStream struct {
 	event   string
 	kept    boundedText
 	decoder textDecoder
-}
-
-type call struct {
-	api.Call
-	started time.Time
 }
 
 func newCollector(outputBytes int64, listen Listener) *collector {
@@ -135,47 +125,18 @@ func (c *collector) emitText(stream *outputStream, text string) {
 	}
 }
 
-// beginCall records a tool call, and returns the function that records its end.
-func (c *collector) beginCall(described api.Call) (end func(status string)) {
+// emitCall tells the listener of a call that has ended.
+func (c *collector) emitCall(call api.Call) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.calls) == maxCalls {
-		c.dropped.Calls++
-		return func(string) {}
-	}
-	described.Name = shorten(described.Name, maxCallNameBytes)
-	if c.argumentBytes+len(described.Arguments) > maxArgumentBytes {
-		described.Arguments = nil
-	} else if described.Arguments != nil {
-		c.argumentBytes += len(described.Arguments)
-		described.Arguments = json.RawMessage(validUTF8(described.Arguments))
-	}
-	record := &call{described, time.Now()}
-	c.calls = append(c.calls, record)
-	return func(status string) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.endCall(record, status)
-	}
-}
-
-func (c *collector) endCall(record *call, status string) {
-	record.Status, record.DurationMS = status, time.Since(record.started).Milliseconds()
-	c.emit(api.EventToolCall, record.Call)
+	c.emit(api.EventToolCall, call)
 }
 
 // finish moves what was gathered into an execution. After it, nothing more is emitted.
 func (c *collector) finish(into *api.Execution, hasSpill bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	into.Displays, into.Logs, into.Calls = c.displays, c.logs, make([]api.Call, len(c.calls))
-	for i, record := range c.calls {
-		// A call of a stopped cell is being cancelled; one of a thread's goes on.
-		if record.Status == api.CallRunning && into.Status != api.StatusOK {
-			c.endCall(record, api.CallUnknown)
-		}
-		into.Calls[i] = record.Call
-	}
+	into.Displays, into.Logs = c.displays, c.logs
 	text := func(stream *outputStream, kind wire.Kind) (string, int64) {
 		c.emitText(stream, stream.rest())
 		if hasSpill {

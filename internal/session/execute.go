@@ -21,14 +21,20 @@ func (m *Manager) Execute(ctx context.Context, ref string, request api.Request, 
 	if err != nil {
 		return api.Execution{}, err
 	}
+	if p.Final && !s.ephemeral {
+		return api.Execution{}, invalid("final: it is only for a session created with ephemeral; leave it out")
+	}
 	done, err := s.queue.await(ctx)
 	if err != nil {
 		return api.Execution{}, err
 	}
 	defer done()
+	if s.finished {
+		return api.Execution{}, api.Errorf(api.Conflict, "session %s has run its final cell; create a new one", s.id)
+	}
 
 	record, _ := s.snapshot()
-	e := newExecution(p, &s.id, record.Settings.Limits, listen)
+	e := newExecution(p, &s.id, record.Settings.Limits, &s.calls, listen)
 	s.setCurrent(e)
 	defer s.setCurrent(nil)
 	box, err := s.live(ctx)
@@ -39,6 +45,7 @@ func (m *Manager) Execute(ctx context.Context, ref string, request api.Request, 
 		return api.Execution{}, explain(ctx, err)
 	}
 	lostBefore := s.setStateLost(false)
+	s.finished = p.Final
 	result := e.run(ctx, box)
 	if s.ctx.Err() != nil {
 		return api.Execution{}, context.Cause(s.ctx)

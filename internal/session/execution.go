@@ -2,14 +2,11 @@ package session
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"sync"
 	"time"
 
 	"github.com/cubby/cubby/api"
 	"github.com/cubby/cubby/internal/sandbox"
-	"github.com/cubby/cubby/internal/tools"
 	"github.com/cubby/cubby/internal/wire"
 )
 
@@ -31,15 +28,16 @@ type execution struct {
 	session *string
 	limits  api.Limits
 	output  *collector
+	calls   *callLog
 
 	stopOnce   sync.Once
 	stopped    chan struct{}
 	stopReason api.Status // set before stopped is closed
 }
 
-func newExecution(p plan, session *string, limits api.Limits, listen Listener) *execution {
+func newExecution(p plan, session *string, limits api.Limits, calls *callLog, listen Listener) *execution {
 	return &execution{
-		plan: p, id: newID("exe_"), session: session, limits: limits,
+		plan: p, id: newID("exe_"), session: session, limits: limits, calls: calls,
 		output: newCollector(p.outputBytes, listen), stopped: make(chan struct{}),
 	}
 }
@@ -56,6 +54,7 @@ func (e *execution) stop(reason api.Status) {
 // sandbox broke, run has disconnected it.
 func (e *execution) run(ctx context.Context, box *sandbox.Sandbox) api.Execution {
 	e.output.start()
+	e.calls.follow(e)
 	started, cpuBefore := time.Now(), box.CPU()
 	deadline := time.AfterFunc(e.timeout, func() { e.stop(api.StatusTimeout) })
 	defer deadline.Stop()
@@ -66,7 +65,7 @@ func (e *execution) run(ctx context.Context, box *sandbox.Sandbox) api.Execution
 	var outcome wire.Outcome
 	var peak int64
 	err := box.SendCell(wire.Cell{
-		ID: e.id, Bash: e.Language == api.Bash, Code: e.Code, Inputs: e.Inputs,
+		ID: e.id, Bash: e.Language == api.Bash, Code: e.Code, Inputs: e.Inputs, Final: e.Final,
 		WantOutput: e.contract != nil, OutputBytes: e.outputBytes,
 	})
 	if err == nil {
@@ -86,7 +85,10 @@ func (e *execution) run(ctx context.Context, box *sandbox.Sandbox) api.Execution
 	} else {
 		e.judge(&result, outcome)
 	}
+	var callsDropped int
+	result.Calls, callsDropped = e.calls.take(result.Status != api.StatusOK)
 	e.output.finish(&result, e.session != nil && err == nil)
+	result.Truncated.Calls = callsDropped
 	addTruncation(&result, outcome)
 	result.Usage = api.Usage{
 		WallMS: time.Since(started).Milliseconds(), CPUMS: max(0, box.CPU()-cpuBefore).Milliseconds(),
@@ -132,25 +134,5 @@ func (e *execution) watch(ctx context.Context, box *sandbox.Sandbox, backstop *t
 			backstop.Reset(stopGrace)
 			box.StopCell()
 		}
-	}
-}
-
-// toolHandler relays a sandbox's calls, and lists each in the execution that is running, if one is.
-func (m *Manager) toolHandler(current func() *execution) sandbox.ToolHandler {
-	return func(ctx context.Context, request wire.ToolRequest) (json.RawMessage, *wire.ToolFailure) {
-		end := func(string) {}
-		if e := current(); e != nil {
-			end = e.output.beginCall(api.Call{
-				ID: newID("call_"), Name: request.Name, Arguments: request.Arguments,
-				Status: api.CallRunning, Kind: "mcp", Session: e.session, Execution: e.id,
-			})
-		}
-		result, err := m.setup.Load().gateway.Call(ctx, request.Name, request.Arguments)
-		if failure, failed := errors.AsType[*tools.Error](err); failed {
-			end(failure.Kind)
-			return nil, &wire.ToolFailure{Kind: failure.Kind, Message: failure.Message}
-		}
-		end(api.CallOK)
-		return result, nil
 	}
 }

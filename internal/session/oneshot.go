@@ -32,7 +32,7 @@ func (m *Manager) ExecuteOnce(ctx context.Context, request api.OneShotRequest, l
 	if err != nil {
 		return api.Execution{}, err
 	}
-	settings.Ephemeral = true
+	settings.Ephemeral, request.Final = true, true
 	p, err := m.plan(request.Request, min(oneShotTimeout, m.Config().Limits.Timeout))
 	if err != nil {
 		return api.Execution{}, err
@@ -60,8 +60,8 @@ func (m *Manager) ExecuteOnce(ctx context.Context, request api.OneShotRequest, l
 			return api.Execution{}, explainFile(ctx, path, err)
 		}
 	}
-	e := newExecution(p, nil, settings.Limits, listen)
-	box.HandleTools(m.toolHandler(func() *execution { return e }))
+	e := newExecution(p, nil, settings.Limits, &callLog{}, listen)
+	box.HandleTools(m.toolHandler(e.calls))
 	result := e.run(ctx, box)
 	attachContent(ctx, box, &result)
 	return result, nil

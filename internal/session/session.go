@@ -29,7 +29,9 @@ type session struct {
 	ephemeral bool
 	ctx       context.Context // ends with the session
 	cancel    context.CancelCauseFunc
+	calls     callLog
 	queue     queue
+	finished  bool       // a final cell has run; the turn in queue guards it
 	editing   sync.Mutex // an edit reads a file and writes it back
 
 	// life is held through every change of state. box and orphan change only under it.
@@ -194,7 +196,7 @@ func (s *session) install(box *sandbox.Sandbox, commit func() error) error {
 		box.Discard()
 		return err
 	}
-	box.HandleTools(s.m.toolHandler(s.current))
+	box.HandleTools(s.m.toolHandler(&s.calls))
 	s.swapBox(box)
 	return nil
 }

@@ -37,7 +37,7 @@ func (e *execution) judge(result *api.Execution, outcome wire.Outcome) {
 		}
 	}
 	aftermath := "variables are kept"
-	if outcome.Death != "" && outcome.StateLost {
+	if outcome.StateLost {
 		aftermath = "the interpreter had to be restarted, so " + variablesGone
 	}
 	switch failed := outcome.ExitCode != 0 || outcome.Death != ""; {

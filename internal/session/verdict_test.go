@@ -26,7 +26,7 @@ func TestAGuestsAccountIsNotTakenOnTrust(t *testing.T) {
 			{Path: []byte("../x"), Change: api.Created}, {Path: []byte("/x"), Change: api.Created}, {Path: []byte("x"), Change: huge},
 		}},
 	} {
-		e := newExecution(plan{outputBytes: 1024, contract: anything}, nil, api.Limits{}, nil)
+		e := newExecution(plan{outputBytes: 1024, contract: anything}, nil, api.Limits{}, nil, nil)
 		for _, junk := range []string{"", "[]", "{}", "{\"text/plain\": \"\xff\"}", "{"} {
 			e.output.add(wire.KindDisplay, []byte(junk))
 		}

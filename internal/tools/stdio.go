@@ -68,7 +68,7 @@ func (t *stdioTransport) supervise() {
 	case <-t.closed:
 	}
 	if t.process.stop() && t.server.gateway.ctx.Err() == nil {
-		t.exit = fmt.Errorf("its process ended (%v); what it printed is in Cubby's log", t.process.server.ProcessState)
+		t.exit = fmt.Errorf("its process ended (%v); what it printed is in Cubby's log (the output of cubby serve, or else server.log in CUBBY_HOME)", t.process.server.ProcessState)
 	}
 }
 

@@ -89,6 +89,8 @@ type Cell struct {
 	WantOutput bool            `json:"want_output,omitempty"`
 	// OutputBytes is how much text the host keeps of each stream and of the result.
 	OutputBytes int64 `json:"output_bytes"`
+	// Final ends the interpreter's work as a script's ends. No cell follows.
+	Final bool `json:"final,omitempty"`
 	// Rehearsal runs the kernel's own warm-up in place of Code.
 	Rehearsal bool `json:"rehearsal,omitempty"`
 

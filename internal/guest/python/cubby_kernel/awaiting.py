@@ -1,8 +1,8 @@
 """Top-level `await`, beside `asyncio.run`."""
 
 import asyncio
-import functools
 import inspect
+import threading
 from collections.abc import Coroutine
 from types import CodeType
 from typing import Any
@@ -15,7 +15,23 @@ class Evaluator:
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
-        asyncio.run = _nestable_run
+        asyncio.run = self._nestable_run
+
+    def _current_loop(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None or self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+        return self._loop
+
+    def _nestable_run(self, main: Coroutine[Any, Any, Any], **options: Any) -> Any:
+        outer = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            return _plain_run(main, **options)
+        finally:
+            asyncio._set_running_loop(outer)
+            if threading.current_thread() is threading.main_thread():
+                self._current_loop()  # asyncio.run leaves the thread with none
 
     def evaluate(self, parts: list[CodeType], namespace: dict[str, Any]) -> Any:
         """Run the parts in order, and return the value of the last."""
@@ -40,29 +56,19 @@ class Evaluator:
                 failures.append(failure)
             return value
 
-        if self._loop is None or self._loop.is_closed():
-            self._loop = asyncio.new_event_loop()
-        asyncio.set_event_loop(self._loop)
-        task = self._loop.create_task(whole_cell())
+        loop = self._current_loop()
+        earlier = asyncio.all_tasks(loop)
         try:
-            value = self._loop.run_until_complete(task)
-        except BaseException as interrupt:
-            # It was raised in the loop. Cancelling finds the line that was waiting.
-            task.cancel()
-            self._loop.run_until_complete(asyncio.wait([task]))
+            value = loop.run_until_complete(whole_cell())
             if failures:
+                raise failures.pop()
+        except (KeyboardInterrupt, MemoryError) as interrupt:
+            tasks = asyncio.all_tasks(loop) - earlier
+            for task in tasks:
+                task.cancel()
+            if tasks:
+                loop.run_until_complete(asyncio.wait(tasks))
+            if failures:  # it was raised in the loop, and cancelling found the line that waited
                 interrupt.__traceback__ = failures.pop().__traceback__
             raise
-        if failures:
-            raise failures.pop()
         return value
-
-
-@functools.wraps(_plain_run)
-def _nestable_run(main: Coroutine[Any, Any, Any], **options: Any) -> Any:
-    outer = asyncio._get_running_loop()
-    asyncio._set_running_loop(None)
-    try:
-        return _plain_run(main, **options)
-    finally:
-        asyncio._set_running_loop(outer)

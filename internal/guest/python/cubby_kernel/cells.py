@@ -1,19 +1,16 @@
 """Runs one cell and describes how it ended."""
 
 import contextlib
-import io
 import os
-import sys
+from collections.abc import Callable
 from typing import Any
 
-from cubby_kernel import charts, failures, interrupts, values
+from cubby_kernel import charts, failures, finale, interrupts, streams, threads, values
 from cubby_kernel.awaiting import Evaluator
 from cubby_kernel.channel import channel
 from cubby_kernel.shell import Shell
 from cubby_kernel.source import compile_cell
 from sandbox import _client
-
-_BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 
 
 class Runner:
@@ -33,18 +30,21 @@ class Runner:
     def run_in(self, namespace: dict[str, Any], cell: dict[str, Any], name: str) -> dict[str, Any]:
         outcome: dict[str, Any] = {"id": cell["id"]}
         interrupts.listen()
+        threads.note_earlier()
         channel.dropped_displays = 0
         _client.last_sync_call = None
-        try:
-            outcome |= interrupts.interruptibly(lambda: self._execute(namespace, cell, name))
-        except BaseException as error:
-            outcome |= failures.describe(error)
-        try:
-            interrupts.interruptibly(lambda: _flush(namespace))
-        except BaseException as error:  # interrupted while stuck on a pipe
-            outcome = failures.describe(error) | outcome
+        steps: list[Callable[[], Any]] = [lambda: self._execute(namespace, cell, name)]
+        if cell.get("final"):
+            steps.append(lambda: finale.finish(namespace))
+        steps.append(lambda: streams.flush(namespace))
+        for step in steps:
+            try:
+                outcome |= interrupts.interruptibly(step) or {}
+            except BaseException as error:
+                outcome = failures.describe(error) | outcome
         if not channel.is_open:  # the cell forked, and this is the child
             os._exit(outcome.get("exit_code", 0))
+        streams.restore()
         charts.close_all()
         outcome["displays_dropped"] = channel.dropped_displays
         return outcome
@@ -77,14 +77,3 @@ class Runner:
         if cell.get("want_output"):
             outcome["output"] = values.as_output(value)
         return outcome
-
-
-def _flush(namespace: dict[str, Any]) -> None:
-    """Write out what the cell left in buffers, so that its output and files are whole."""
-    files = [value for value in list(namespace.values()) if type(value) in _BUFFERED_FILES]
-    for file in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__, *files):
-        try:
-            if file is not None:
-                file.flush()
-        except (OSError, ValueError, AttributeError):  # its owner finds out at the next write
-            continue

@@ -2,14 +2,18 @@
 
 import _signal  # type: ignore[import-not-found]
 import signal
+import traceback
 from collections.abc import Callable
 from types import FrameType
 from typing import TypeVar
 
+from cubby_kernel import threads
 from cubby_kernel.channel import Channel, channel
 
 _T = TypeVar("_T")
-_SIGNALS = (signal.SIGINT, signal.SIGUSR1)
+# PID 1 tries this one before SIGINT, which os.system() ignores and code may have taken over.
+_STOP = 40
+_SIGNALS = (_STOP, signal.SIGINT, signal.SIGUSR1)
 
 
 def interruptibly(work: Callable[[], _T]) -> _T:
@@ -28,11 +32,11 @@ def listen() -> None:
 
 def _handle(number: int, frame: FrameType | None) -> None:
     # The stack says where we are; a flag would have a gap on either side.
-    error = KeyboardInterrupt() if number == signal.SIGINT else MemoryError()
-    while frame is not None:
-        if frame.f_code is Channel.write_frame.__code__:
-            channel.postponed = error
-            return
-        if frame.f_code is interruptibly.__code__:
-            raise error
-        frame = frame.f_back
+    error = MemoryError() if number == signal.SIGUSR1 else KeyboardInterrupt()
+    codes = [frame.f_code for frame, _ in traceback.walk_stack(frame)]
+    if interruptibly.__code__ not in codes:
+        return
+    threads.stop_new()
+    if Channel.write_frame.__code__ not in codes:
+        raise error
+    channel.postponed = error

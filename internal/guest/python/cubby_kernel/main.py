@@ -3,13 +3,12 @@
 import faulthandler
 import gc
 import importlib
-import io
 import os
 import signal
 import site
 import sys
 
-from cubby_kernel import charts, logs, rehearsal, session
+from cubby_kernel import charts, logs, rehearsal, session, streams
 from cubby_kernel.cells import Runner
 from cubby_kernel.channel import REPLY, channel
 from cubby_kernel.shell import make_shell
@@ -19,7 +18,7 @@ def main() -> None:
     stack_dump, *preload = sys.argv[1:]
     sys.argv = [""]
     channel.open()
-    _line_buffer_output()
+    streams.restore()
     _dump_stack_to(stack_dump)
     logs.capture()
     charts.install()
@@ -46,17 +45,6 @@ def main() -> None:
             session.forget_servers()
         channel.send(REPLY, runner.run(cell))
     os._exit(0)  # users' threads must not keep a kernel that nobody can reach
-
-
-def _line_buffer_output() -> None:
-    """Write a line in one system call, where PYTHONUNBUFFERED takes one per argument."""
-    for name, fd in (("stdout", 1), ("stderr", 2)):
-        raw = io.FileIO(fd, "w", closefd=False)
-        stream = io.TextIOWrapper(
-            io.BufferedWriter(raw), "utf-8", "backslashreplace", line_buffering=True
-        )
-        setattr(sys, name, stream)
-        setattr(sys, f"__{name}__", stream)
 
 
 def _dump_stack_to(path: str) -> None:

@@ -1,5 +1,6 @@
 """The IPython shell, which supplies magics, `!cmd` and `display`."""
 
+import atexit
 import base64
 import builtins
 import subprocess
@@ -94,4 +95,5 @@ def make_shell() -> Shell:
         setattr(builtins, name, sys.exit)
     vars(builtins)["get_ipython"] = shell.get_ipython
     sys.excepthook = sys.__excepthook__
+    atexit.unregister(shell.atexit_operations)
     return shell

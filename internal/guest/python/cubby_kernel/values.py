@@ -61,7 +61,10 @@ def as_json(value: Any, depth: int = 0) -> Any:
             return "Infinity" if value > 0 else "-Infinity"
         return None if math.isnan(value) else value
     if isinstance(value, Mapping):
-        return {_as_key(key): as_json(item, depth + 1) for key, item in value.items()}
+        plain = {_as_key(key): as_json(item, depth + 1) for key, item in value.items()}
+        if len(plain) < len(value):
+            raise OutputContractError("two keys are the same as JSON text, as 1 and '1' are")
+        return plain
     if isinstance(value, list | tuple | set | frozenset | range):
         return [as_json(item, depth + 1) for item in value]
     return as_json(_simplify(value), depth + 1)
@@ -77,12 +80,12 @@ def _simplify(value: Any) -> Any:
         if value is pandas.NaT or value is pandas.NA:
             return None
         if isinstance(value, pandas.DataFrame):
-            # Labels such as groupby's keys are data; row numbers are not.
-            labelled = any(value.index.names) or value.index.dtype.kind not in "iu"
-            return (value.reset_index() if labelled else value).to_dict("records")
+            return _records(value)
         if isinstance(value, pandas.Series):
-            labelled = any(value.index.names) or value.index.dtype.kind not in "iu"
-            return value.to_dict() if labelled and value.index.is_unique else value.tolist()
+            if value.index.equals(pandas.RangeIndex(len(value))) and not value.index.name:
+                return value.tolist()
+            _require_unique(value.index, "labels", "use .tolist() or .reset_index()")
+            return value.to_dict()
         if isinstance(value, pandas.Period | pandas.Interval):
             return str(value)
     if isinstance(value, datetime.date | datetime.time):
@@ -102,3 +105,18 @@ def _simplify(value: Any) -> Any:
         f"a value of type {type(value).__name__} cannot be returned as JSON; "
         "end the cell with dicts, lists, strings and numbers"
     )
+
+
+def _records(frame: Any) -> Any:
+    # Labels such as groupby's keys are data; row numbers are not.
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        missing = [n for n, name in enumerate(frame.index.names) if name not in frame.columns]
+        if missing:
+            frame = frame.reset_index(missing)
+    _require_unique(frame.columns, "column names", "rename them")
+    return frame.to_dict("records")
+
+
+def _require_unique(labels: Any, what: str, fix: str) -> None:
+    if not labels.is_unique:
+        raise OutputContractError(f"the {what} repeat, so JSON would lose values; {fix}")
