@@ -37,6 +37,7 @@ func TestRun(t *testing.T) {
 	piped.Stdin = strings.NewReader("print('piped')")
 	equal(t, "code from stdin", finish(piped).stdout, "piped\n")
 	for name, content := range map[string]string{
+		"mac.sh": "if true; then\recho é\rfi\r",
 		"bom.py": "\ufeffprint('é')\r\n", "dos.SH": "\ufeffif true; then\r\necho é\r\nfi\r\n", "utf16.py": "\xff\xfep\x00r\x00i\x00n\x00t\x00(\x00'\x00\xe9\x00'\x00)\x00",
 	} {
 		s.write(name, content)
@@ -150,5 +151,5 @@ func TestAnOrdinaryUser(t *testing.T) {
 	var e api.Execution
 	check(t, json.Unmarshal([]byte(s.ok("run", "--json", "-c", "sum(range(10**7))")), &e))
 	equal(t, "usage is metered", e.Usage.CPUMS > 0 && e.Usage.PeakMemoryBytes > 0, true)
-	t.Cleanup(func() { s.ok("stop") })
+	s.ok("stop") // before this home's leak check
 }

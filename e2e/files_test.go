@@ -142,6 +142,7 @@ func TestEditor(t *testing.T) {
 	contains(t, "outside", edit(`{"command": "create", "path": "/etc/x", "file_text": ""}`), "400 ")
 
 	b.sh("chmod +x src/a.py")
-	contains(t, "create again", edit(`{"command": "create", "path": "src/a.py", "file_text": "echo ran"}`), `"is_file_update":true`)
+	again := must(b.Edit(t.Context(), b.id, api.EditRequest{Command: "create", Path: "src/a.py", FileText: new("echo ran")}))
+	equal(t, "is_file_update", *again.IsFileUpdate, true)
 	equal(t, "the script, still executable", b.sh("src/a.py"), "ran\n")
 }

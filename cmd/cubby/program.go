@@ -47,6 +47,9 @@ func readProgram(args []string, language string) (api.Request, error) {
 	}
 	if language == api.Bash {
 		code = bytes.ReplaceAll(code, []byte("\r\n"), []byte("\n"))
+		if !bytes.Contains(code, []byte("\n")) {
+			code = bytes.ReplaceAll(code, []byte("\r"), []byte("\n"))
+		}
 	}
 	return api.Request{Code: string(code), Language: language}, nil
 }

@@ -86,7 +86,7 @@ func buildGVisor(ctx context.Context, b *Build) error {
 		}
 	}
 
-	b.Step("compiling, which takes about 4 minutes of CPU time")
+	b.Step("compiling, which takes about 3 minutes of CPU time")
 	for _, program := range gvisorPrograms {
 		out := filepath.Join(b.Dir, program.path)
 		cmd := goCommand(b.Scratch, env, "build", "-trimpath", "-ldflags", gvisorLDFlags, "-o", out, gvisorModule+"/"+program.source)
