@@ -19,10 +19,11 @@ setup: build
 	@dev/require perl
 	bin/cubby setup --all
 
-# One package at a time: the sandboxes in the tests have deadlines to meet.
+# One package at a time: the sandboxes in the tests have deadlines to meet. No caching:
+# Go cannot see that they build and run the binary.
 test: setup
 	@dev/require python3 npm unshare
-	go test -p 1 -timeout 20m $(TESTFLAGS) ./...
+	go test -count 1 -p 1 -timeout 20m $(TESTFLAGS) ./...
 
 lint: $(GOLANGCI_LINT) $(VENV)/installed
 	go vet ./...

@@ -128,6 +128,16 @@ func TestProcessLimitRefusesCleanly(t *testing.T) {
 	b.gives("16 < len(ps) <= 32", "True")
 }
 
+func TestTimeoutEndsAForkLoop(t *testing.T) {
+	b := start(t).session(api.SessionOptions{Image: "slim", Limits: &api.LimitOptions{Processes: new(48)}})
+	b.py("kept = 5")
+	b.sh("tail -f /dev/null &")
+	b.expect(api.StatusTimeout, within(2000, bash("f() { f | f & }; f; while :; do :; done")))
+	b.gives("kept", "5")
+	equal(t, "the earlier job's state", b.sh("ps -o state= -C tail"), "S\n")
+	eventually(t, "only the shell is left", func() bool { return b.sh("pgrep -c bash") == "1\n" })
+}
+
 func TestCPULimitIsEnforcedOrNamed(t *testing.T) {
 	b := start(t).session(api.SessionOptions{Image: "slim", Limits: &api.LimitOptions{CPUs: new(0.25)}})
 	usage := b.py("import time; end = time.time() + 2\nwhile time.time() < end: pass").Usage

@@ -53,6 +53,7 @@ type processStat struct {
 
 const (
 	clockTick    = 10 * time.Millisecond
+	crowd        = 32 // processes
 	restPatience = 250 * time.Millisecond
 )
 
@@ -110,6 +111,13 @@ func offspring(interpreter int, elders map[int]bool) map[int]processStat {
 
 // signalOffspring reports whether there were any.
 func signalOffspring(interpreter int, elders map[int]bool, sig syscall.Signal) bool {
+	if len(processIDs()) > crowd {
+		// A fork loop would starve the search and outbreed it. So everything
+		// stands still meanwhile, and what is found gets no second chance.
+		sig = unix.SIGKILL
+		_ = unix.Kill(-1, unix.SIGSTOP)
+		defer func() { _ = unix.Kill(-1, unix.SIGCONT) }()
+	}
 	found := offspring(interpreter, elders)
 	for pid := range found {
 		_ = unix.Kill(pid, sig) // it may have exited since
