@@ -4,6 +4,9 @@
 GOLANGCI_LINT := .cache/golangci-lint-2.15.0/golangci-lint
 VENV := .cache/venv
 
+# The default home's, which the homes of the tests and the benchmark then share.
+export CUBBY_ASSETS ?= $(or $(CUBBY_HOME),$(or $(XDG_DATA_HOME),$(HOME)/.local/share)/cubby)/assets
+
 .PHONY: build demo test lint bench setup
 
 build:
