@@ -45,6 +45,9 @@ type Sandbox struct {
 	onTool  atomic.Pointer[ToolHandler]
 	relays  sync.WaitGroup
 
+	memory       int64
+	memoryReadAt time.Time
+
 	destroyOnce sync.Once
 	destroyErr  error
 }
@@ -80,8 +83,14 @@ func (s *Sandbox) Alive() bool { return !s.mux.IsClosed() }
 // CPU is the processor time used so far, as the host counts it; 0 without a cgroup.
 func (s *Sandbox) CPU() time.Duration { return s.group.CPU() }
 
-// Memory is what the sandbox holds now, gVisor included; 0 without a cgroup.
-func (s *Sandbox) Memory() int64 { return s.group.Memory() }
+// Memory is what the sandbox held at most maxAge ago, gVisor included; 0 without
+// a cgroup. It is for whoever runs the current cell.
+func (s *Sandbox) Memory(maxAge time.Duration) int64 {
+	if time.Since(s.memoryReadAt) >= maxAge {
+		s.memory, s.memoryReadAt = s.group.Memory(), time.Now()
+	}
+	return s.memory
+}
 
 // OOMKilled reports whether the host ended the sandbox for its memory. Ask before Destroy.
 func (s *Sandbox) OOMKilled() bool { return s.group.OOMKilled() }

@@ -72,8 +72,10 @@ func (e *execution) run(ctx context.Context, box *sandbox.Sandbox) api.Execution
 		finished, watched := make(chan struct{}), make(chan int64, 1)
 		watch := time.AfterFunc(watchDelay, func() { watched <- e.watch(ctx, box, backstop, finished) })
 		outcome, err = box.Follow(e.id, e.observer(deadline))
-		if close(finished); !watch.Stop() {
-			peak = <-watched
+		if close(finished); watch.Stop() {
+			peak = box.Memory(memoryInterval)
+		} else {
+			peak = max(<-watched, box.Memory(0))
 		}
 	}
 	e.stop("") // so that the reason cannot change as it is read
@@ -92,7 +94,7 @@ func (e *execution) run(ctx context.Context, box *sandbox.Sandbox) api.Execution
 	addTruncation(&result, outcome)
 	result.Usage = api.Usage{
 		WallMS: time.Since(started).Milliseconds(), CPUMS: max(0, box.CPU()-cpuBefore).Milliseconds(),
-		PeakMemoryBytes: max(peak, box.Memory()),
+		PeakMemoryBytes: peak,
 	}
 	if own := outcome.Usage; own != nil && result.Usage.PeakMemoryBytes == 0 {
 		result.Usage.CPUMS, result.Usage.PeakMemoryBytes = max(0, own.CPU.Milliseconds()), max(0, own.MemoryBytes)
@@ -125,7 +127,7 @@ func (e *execution) watch(ctx context.Context, box *sandbox.Sandbox, backstop *t
 		case <-finished:
 			return peak
 		case <-sample.C:
-			peak = max(peak, box.Memory())
+			peak = max(peak, box.Memory(0))
 		case <-cancelled:
 			cancelled = nil
 			e.stop(api.StatusInterrupted)

@@ -19,6 +19,14 @@ class Runner:
         self._evaluator = Evaluator()
         self._count = 0
 
+    def reset(self) -> None:
+        """Get ready for the next cell. It is done after a reply, when nobody is waiting."""
+        streams.restore()
+        charts.close_all()
+        interrupts.listen()
+        channel.dropped_displays = 0
+        _client.last_sync_call = None
+
     def run(self, cell: dict[str, Any]) -> dict[str, Any]:
         self._count += 1
         channel.in_cell = True
@@ -29,10 +37,7 @@ class Runner:
 
     def run_in(self, namespace: dict[str, Any], cell: dict[str, Any], name: str) -> dict[str, Any]:
         outcome: dict[str, Any] = {"id": cell["id"]}
-        interrupts.listen()
         threads.note_earlier()
-        channel.dropped_displays = 0
-        _client.last_sync_call = None
         steps: list[Callable[[], Any]] = [lambda: self._execute(namespace, cell, name)]
         if cell.get("final"):
             steps.append(lambda: finale.finish(namespace))
@@ -44,8 +49,6 @@ class Runner:
                 outcome = failures.describe(error) | outcome
         if not channel.is_open:  # the cell forked, and this is the child
             os._exit(outcome.get("exit_code", 0))
-        streams.restore()
-        charts.close_all()
         outcome["displays_dropped"] = channel.dropped_displays
         return outcome
 

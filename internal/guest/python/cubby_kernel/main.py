@@ -44,6 +44,7 @@ def main() -> None:
         if cell.get("remount"):
             session.forget_servers()
         channel.send(REPLY, runner.run(cell))
+        runner.reset()
     os._exit(0)  # users' threads must not keep a kernel that nobody can reach
 
 

@@ -33,6 +33,7 @@ def run(runner: Runner, thorough: bool) -> None:
     if thorough and "matplotlib.pyplot" in sys.modules:
         cells.append(_CHART)
     session.reseed()
+    runner.reset()
     for code in cells:
         outcome = runner.run_in({}, {"id": "", "code": code, "output_bytes": 4096}, "<rehearsal>")
         if "error" in outcome:

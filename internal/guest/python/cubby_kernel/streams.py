@@ -1,6 +1,5 @@
 """sys.stdout and sys.stderr, which every cell finds in working order."""
 
-import contextlib
 import io
 import sys
 from typing import Any
@@ -32,8 +31,8 @@ def restore() -> None:
 def flush(namespace: dict[str, Any]) -> None:
     """Write out what a cell left in buffers, so that its output and files are whole."""
     files = [value for value in list(namespace.values()) if type(value) in _BUFFERED_FILES]
-    replaced = [stream for stream in (sys.stdout, sys.stderr) if stream not in _own.values()]
-    for file in (*replaced, *files, *_own.values()):
-        # A file that is full or closed is its owner's to find out about.
-        with contextlib.suppress(Exception):
+    for file in (sys.stdout, sys.stderr, *files, *_own.values()):
+        try:
             file.flush()
+        except Exception:  # full or closed, which is its owner's to find out
+            continue
