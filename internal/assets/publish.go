@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/cubby/cubby/internal/durable"
 )
 
 // publish moves a finished build into the store. The ref is written last, so
@@ -75,7 +77,7 @@ func seal(root string) error {
 		if err := os.Chmod(path, mode); err != nil {
 			return err
 		}
-		return syncPath(path)
+		return durable.Sync(path)
 	})
 }
 
@@ -84,13 +86,5 @@ func rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return syncPath(filepath.Dir(to))
-}
-
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return durable.Sync(filepath.Dir(to))
 }

@@ -12,6 +12,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/cubby/cubby/internal/durable"
 )
 
 const checksumsName = "checksums.json"
@@ -38,9 +40,9 @@ func (c *Container) Checkpoint(ctx context.Context, dir string) error {
 		return err
 	}
 	for name := range sums {
-		err = errors.Join(err, Sync(filepath.Join(dir, name)))
+		err = errors.Join(err, durable.Sync(filepath.Join(dir, name)))
 	}
-	return errors.Join(err, Sync(filepath.Join(dir, checksumsName)), Sync(dir))
+	return errors.Join(err, durable.Sync(filepath.Join(dir, checksumsName)), durable.Sync(dir))
 }
 
 // Verify checks a checkpoint's files. runsc would restore a flipped bit without a word.
@@ -83,13 +85,4 @@ func checksums(dir string) (map[string]uint32, error) {
 		sums[entry.Name()] = sum.Sum32()
 	}
 	return sums, nil
-}
-
-// Sync writes a file, or a directory's entries, to disk.
-func Sync(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

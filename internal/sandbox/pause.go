@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/cubby/cubby/api"
+	"github.com/cubby/cubby/internal/durable"
 	"github.com/cubby/cubby/internal/gvisor"
 )
 
@@ -41,7 +42,7 @@ func (s *Sandbox) saveAs(ctx context.Context, dest string) error {
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(draft))
 	}
-	return gvisor.Sync(filepath.Dir(dest))
+	return durable.Sync(filepath.Dir(dest))
 }
 
 // Wake restores what Pause saved. The checkpoint is the caller's to remove.

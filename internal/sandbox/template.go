@@ -49,12 +49,6 @@ type template struct {
 	err    error
 }
 
-// Prepare builds all that a shape needs, if that has not been done.
-func (l *Launcher) Prepare(ctx context.Context, shape Shape) error {
-	_, err := l.template(ctx, shape)
-	return err
-}
-
 // Check names what this host lacks to build the image and the rest, with the fix.
 func Check(store *assets.Store, imageName string) error {
 	if err := image.Check(store, imageName); err != nil {

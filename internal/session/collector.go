@@ -29,7 +29,6 @@ type collector struct {
 	listen Listener // may be nil
 
 	mu             sync.Mutex
-	closed         bool
 	stdout, stderr outputStream
 	displays       []api.Display
 	logs           []api.LogRecord
@@ -54,7 +53,7 @@ func newCollector(outputBytes int64, listen Listener) *collector {
 
 // Callers hold mu.
 func (c *collector) emit(event string, data any) {
-	if c.listen != nil && !c.closed {
+	if c.listen != nil {
 		c.listen(event, data)
 	}
 }
@@ -132,7 +131,7 @@ func (c *collector) emitCall(call api.Call) {
 	c.emit(api.EventToolCall, call)
 }
 
-// finish moves what was gathered into an execution. After it, nothing more is emitted.
+// finish moves what was gathered into an execution.
 func (c *collector) finish(into *api.Execution, hasSpill bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -147,5 +146,5 @@ func (c *collector) finish(into *api.Execution, hasSpill bool) {
 	dropped := c.dropped
 	into.Stdout, dropped.StdoutBytes = text(&c.stdout, wire.KindStdout)
 	into.Stderr, dropped.StderrBytes = text(&c.stderr, wire.KindStderr)
-	into.Truncated, c.closed = &dropped, true
+	into.Truncated = &dropped
 }

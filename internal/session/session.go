@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/cubby/cubby/api"
-	"github.com/cubby/cubby/internal/gvisor"
+	"github.com/cubby/cubby/internal/durable"
 	"github.com/cubby/cubby/internal/sandbox"
 	"github.com/cubby/cubby/internal/store"
 )
@@ -151,7 +151,7 @@ func (s *session) wake(ctx context.Context) error {
 		if err := errors.Join(os.RemoveAll(spent), os.Rename(s.checkpoint(), spent)); err != nil {
 			return err
 		}
-		if err := errors.Join(gvisor.Sync(s.m.pausedDir), os.RemoveAll(spent)); err != nil {
+		if err := errors.Join(durable.Sync(s.m.pausedDir), os.RemoveAll(spent)); err != nil {
 			s.m.log.Warn("cannot remove a spent checkpoint", "session", s.id, "error", err)
 		}
 		return nil
